@@ -1,0 +1,38 @@
+//! The largest things that a ledger may hold. Anything past a limit is refused, never cut short.
+
+/// One signed change.
+pub const CHANGE_BYTES: usize = 256 * 1024;
+/// Records written by one change.
+pub const CHANGE_RECORDS: usize = 256;
+/// One encoded record.
+pub const RECORD_BYTES: usize = 64 * 1024;
+/// The key that a record is stored under.
+pub const RECORD_KEY_BYTES: usize = 160;
+/// One epoch's log. Honest authors rotate long before either.
+pub const EPOCH_CHANGES: u32 = 100_000;
+pub const EPOCH_BYTES: usize = 64 * 1024 * 1024;
+/// The lab ledger's whole history, since it has no epochs.
+pub const LAB_CHANGES: usize = 20_000;
+/// Nesting in anything decoded from a peer.
+pub const DECODE_DEPTH: usize = 32;
+
+pub const HOSTS: usize = 2048;
+pub const GPUS_PER_HOST: usize = 64;
+pub const ADDRESSES_PER_HOST: usize = 8;
+/// A host name, as DNS allows.
+pub const HOST_NAME_BYTES: usize = 253;
+pub const USER_NAME_BYTES: usize = 256;
+/// A reservation's name, or a GPU model to match.
+pub const LABEL_BYTES: usize = 128;
+pub const NOTE_BYTES: usize = 1024;
+pub const MESSAGE_BYTES: usize = 4096;
+pub const MESSAGE_RECIPIENTS: usize = 128;
+/// Hosts that one request may list.
+pub const HOSTS_PER_REQUEST: usize = 512;
+/// Any length of time: ten years.
+pub const SECONDS: u64 = 3650 * 86_400;
+/// An invite or a pass, as pasted.
+pub const TOKEN_CHARS: usize = 8192;
+
+const _: () = assert!(2 * RECORD_BYTES < CHANGE_BYTES);
+const _: () = assert!(MESSAGE_BYTES + MESSAGE_RECIPIENTS * (USER_NAME_BYTES + 4) < RECORD_BYTES);

@@ -1,0 +1,52 @@
+//! What the lab key says: who belongs, and the policy.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Keyed, Member, Removal};
+use crate::{HostId, Signed};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LabRecord {
+    /// The founder, and hosts whose admitter has since been removed.
+    Member(Member),
+    /// Signed on its own, so that it can be shown to the removed host, which gets no ledger.
+    Removal(Signed<Removal>),
+    /// A host that has the lab key. Its root is an admin of the whole lab.
+    KeyHolder(HostId),
+    Setting {
+        key: String,
+        value: Setting,
+    },
+}
+
+/// The value of one policy setting.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Setting {
+    Seconds(u64),
+    Mib(u64),
+    Names(Vec<String>),
+}
+
+impl Keyed for LabRecord {
+    fn key(&self) -> String {
+        match self {
+            Self::Member(member) => format!("member/{}", member.contact.host),
+            Self::Removal(removal) => match removal.unverified() {
+                Some(removal) => format!("removal/{}", removal.host),
+                None => "removal".into(),
+            },
+            Self::KeyHolder(host) => format!("key-holder/{host}"),
+            Self::Setting { key, .. } => format!("setting/{key}"),
+        }
+    }
+
+    fn is_sound(&self) -> bool {
+        match self {
+            Self::Member(member) => member.contact.is_sound(),
+            Self::Removal(removal) => removal.unverified().is_some(),
+            Self::KeyHolder(_) | Self::Setting { .. } => true,
+        }
+    }
+}

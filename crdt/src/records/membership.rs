@@ -1,0 +1,127 @@
+//! How hosts and laptops get in.
+
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Actor, is_host_name};
+use crate::{HostId, LabId, PublicKey, Signable, Signed, Timestamp, limits};
+
+/// A host, and where it may be found.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Contact {
+    pub host: HostId,
+    pub name: String,
+    pub addresses: Vec<SocketAddr>,
+}
+
+impl Contact {
+    pub fn is_sound(&self) -> bool {
+        is_host_name(&self.name) && self.addresses.len() <= limits::ADDRESSES_PER_HOST
+    }
+}
+
+/// The lab key's word that whoever holds the secret half of `invite` may join, once.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Certificate {
+    pub invite: PublicKey,
+    /// The name that the newcomer must take, if the invite gives one.
+    pub name: Option<String>,
+    pub expires: Timestamp,
+}
+
+impl Signable for Certificate {
+    const PURPOSE: &'static str = "certificate";
+}
+
+impl Signable for Contact {
+    const PURPOSE: &'static str = "application";
+}
+
+/// A newcomer's request to join.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Application {
+    pub certificate: Signed<Certificate>,
+    /// Signed with the invite's secret.
+    pub newcomer: Signed<Contact>,
+}
+
+impl Application {
+    /// The two statements, if the lab key and the invite really made them.
+    pub fn verify(&self, lab: LabId) -> Option<(Certificate, Contact)> {
+        let certificate = self.certificate.verify(lab.0, lab)?;
+        let newcomer = self.newcomer.verify(certificate.invite, lab).filter(Contact::is_sound)?;
+        Some((certificate, newcomer))
+    }
+}
+
+/// A member's word that it let a newcomer in while the invite was unused and in date.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Admission {
+    pub application: Application,
+    pub by: HostId,
+    pub at: Timestamp,
+}
+
+impl Signable for Admission {
+    const PURPOSE: &'static str = "admission";
+}
+
+impl Signed<Admission> {
+    /// The host that this claims to admit.
+    pub fn applicant(&self) -> Option<HostId> {
+        Some(self.unverified()?.application.newcomer.unverified()?.host)
+    }
+
+    /// The member that this makes, if every signature in it holds.
+    pub fn member(&self, lab: LabId) -> Option<Member> {
+        let admission = self.verify(self.unverified()?.by, lab)?;
+        let (certificate, contact) = admission.application.verify(lab)?;
+        certificate.name.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&contact.name)).then_some(
+            Member {
+                contact,
+                invite: Some(certificate.invite),
+                admitted_by: Some(admission.by),
+                joined: admission.at,
+            },
+        )
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    /// The addresses are those that it joined with; its own ledger has the current ones.
+    pub contact: Contact,
+    /// `None` for the founder, like `admitted_by`.
+    pub invite: Option<PublicKey>,
+    pub admitted_by: Option<HostId>,
+    pub joined: Timestamp,
+}
+
+/// The lab key's word that a host is out, for good.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Removal {
+    pub host: HostId,
+    /// The invite that it came in with, which stays used.
+    pub invite: Option<PublicKey>,
+    pub at: Timestamp,
+}
+
+impl Signable for Removal {
+    const PURPOSE: &'static str = "removal";
+}
+
+/// A host's word that whoever connects with `key` is `user`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IssuedPass {
+    pub key: PublicKey,
+    pub user: String,
+    pub issued: Timestamp,
+    pub expires: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Revocation {
+    pub pass: PublicKey,
+    pub by: Actor,
+}

@@ -1,0 +1,100 @@
+//! What ledgers hold. Each record is one Automerge scalar, stored under a key that follows from its content.
+
+mod host;
+mod lab;
+mod mail;
+mod membership;
+mod work;
+
+pub use host::*;
+pub use lab::*;
+pub use mail::*;
+pub use membership::*;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+pub use work::*;
+
+use crate::{Signed, encoding, limits};
+
+/// A kind of record that a ledger can hold.
+pub trait Keyed: Serialize + DeserializeOwned {
+    /// Where the record is stored. Writing another record with the same key replaces it.
+    fn key(&self) -> String;
+
+    /// Whether its names and sizes are ones that an honest author could have written.
+    fn is_sound(&self) -> bool;
+
+    /// `None` for a record of an unknown kind, an unsound one, or one filed under the wrong key.
+    fn read(key: &str, bytes: &[u8]) -> Option<Self> {
+        if bytes.len() > limits::RECORD_BYTES {
+            return None;
+        }
+        encoding::decode::<Self>(bytes).ok().filter(|record| record.is_sound() && record.key() == key)
+    }
+}
+
+/// One fact in a host ledger.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    Profile(Profile),
+    Lineage(Lineage),
+    Admission(Signed<Admission>),
+    Request(Request),
+    Grant(Grant),
+    Cancel(Cancel),
+    Letter(Letter),
+    InboxMark(InboxMark),
+    Pass(IssuedPass),
+    Revocation(Revocation),
+}
+
+impl Keyed for Record {
+    fn key(&self) -> String {
+        match self {
+            Self::Profile(_) => "profile".into(),
+            Self::Lineage(_) => "lineage".into(),
+            Self::Admission(admission) => match admission.applicant() {
+                Some(host) => format!("admission/{host}"),
+                None => "admission".into(),
+            },
+            Self::Request(request) => format!("request/{}", request.id),
+            Self::Grant(grant) => format!("grant/{:x}.{}", grant.offer.0, grant.offer.1),
+            Self::Cancel(cancel) => format!("cancel/{}.{}", cancel.request.id, cancel.request.keeper.short()),
+            Self::Letter(letter) => format!("letter/{:x}", letter.id),
+            Self::InboxMark(mark) => format!("inbox/{}", mark.key()),
+            Self::Pass(pass) => format!("pass/{}", pass.key),
+            Self::Revocation(revocation) => format!("revocation/{}", revocation.pass),
+        }
+    }
+
+    fn is_sound(&self) -> bool {
+        match self {
+            Self::Profile(profile) => profile.is_sound(),
+            Self::Lineage(_) => true,
+            Self::Admission(admission) => admission.applicant().is_some(),
+            Self::Request(request) => request.is_sound(),
+            Self::Grant(grant) => grant.is_sound(),
+            Self::Cancel(cancel) => is_user_name(&cancel.by.user),
+            Self::Letter(letter) => letter.is_sound(),
+            Self::InboxMark(mark) => is_user_name(&mark.user),
+            Self::Pass(pass) => is_user_name(&pass.user),
+            Self::Revocation(revocation) => is_user_name(&revocation.by.user),
+        }
+    }
+}
+
+/// Letters, digits, `-`, `_` and `.`, starting with a letter or digit: safe in host lists, shells and URLs.
+pub fn is_host_name(name: &str) -> bool {
+    name.len() <= limits::HOST_NAME_BYTES
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+}
+
+/// Generous, because directory services hand out names such as `CAMPUS\jo ann` and `jo@example.edu`.
+pub fn is_user_name(name: &str) -> bool {
+    (1..=limits::USER_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control)
+}
+
+fn fits(text: &Option<String>, limit: usize) -> bool {
+    text.as_ref().is_none_or(|text| text.len() <= limit)
+}

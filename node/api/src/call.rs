@@ -1,0 +1,182 @@
+//! Questions and their answers. Every call is answered within [`LONGEST_CALL_SECONDS`].
+
+use gpushare_crdt::records::{Length, Setting};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    API_VERSION, Failure, Identity, Invitation, Mail, PassInfo, Progress, Reservation, Sent, Status,
+    policy::PolicyEntry,
+};
+
+pub const LONGEST_CALL_SECONDS: u64 = 12;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Envelope {
+    pub version: u16,
+    /// Have this member answer instead: its name, or an address that it listens on.
+    pub peer: Option<String>,
+    /// Act as this user. Only for root and the daemon's own account, who can vouch for any name anyway.
+    pub as_user: Option<String>,
+    pub call: Call,
+}
+
+impl From<Call> for Envelope {
+    fn from(call: Call) -> Self {
+        Self { version: API_VERSION, peer: None, as_user: None, call }
+    }
+}
+
+/// An `id` is whatever the user typed: an id, a unique prefix of one, a name, or `last`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Call {
+    /// Answered by [`Answer::Identity`].
+    Identify,
+    /// Answered by [`Answer::Status`].
+    Status,
+    /// All that has not ended: what is active, then what waits, in line. Answered by [`Answer::Reservations`].
+    Queue {
+        user: Option<String>,
+    },
+    /// What has ended, newest first. Answered by [`Answer::Reservations`].
+    History {
+        user: Option<String>,
+        limit: u32,
+    },
+
+    // These are answered by `Answer::Reservation`.
+    Reserve(Reserve),
+    Show {
+        id: String,
+    },
+    /// Answers once the reservation is no longer at `seen`, or after a few seconds as it is.
+    Await {
+        id: String,
+        seen: Progress,
+    },
+    /// Ends a reservation or a wait. Refused for a running command.
+    Release {
+        id: String,
+    },
+    /// Ends anything. A running command goes to [`Progress::Stopping`], and its `run` stops it.
+    Cancel {
+        id: String,
+    },
+    Extend {
+        id: String,
+        seconds: u64,
+    },
+    /// Empty text removes the note.
+    Note {
+        id: String,
+        text: String,
+    },
+    /// From a tethered client: its command's processes have all gone. No code if it never started.
+    Finish {
+        id: String,
+        exit_code: Option<i32>,
+    },
+
+    /// Answered by [`Answer::Sent`].
+    Send {
+        to: Recipient,
+        text: String,
+    },
+    /// The newest messages, oldest first, which are then marked as read. Answered by [`Answer::Inbox`].
+    Inbox {
+        limit: u32,
+    },
+
+    /// Answered by [`Answer::Invitation`].
+    Invite {
+        name: Option<String>,
+        valid_seconds: u64,
+    },
+    /// Refused for a host that holds reservations, unless `lost`. Answered by [`Answer::Done`].
+    Remove {
+        hosts: Vec<String>,
+        lost: bool,
+    },
+    /// Answered by [`Answer::Policy`], like `SetPolicy`.
+    Policy,
+    SetPolicy {
+        key: String,
+        value: Setting,
+    },
+
+    /// Issues a pass for the caller. Answered by [`Answer::Pass`].
+    Login {
+        valid_seconds: u64,
+    },
+    /// The caller's passes; everyone's, for an admin. Answered by [`Answer::Passes`].
+    Passes,
+    /// Takes a prefix of a pass's id. Answered by [`Answer::Done`].
+    Revoke {
+        pass: String,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reserve {
+    pub ask: Ask,
+    /// Left out: the lab's default for a reservation, and no limit for a command.
+    pub length: Option<Length>,
+    pub name: Option<String>,
+    pub note: Option<String>,
+    /// Fail rather than queue.
+    pub now: bool,
+    pub dry_run: bool,
+    /// For `run` and `shell`: GPUs on this host, held for as long as the calling process, or any that it
+    /// leaves behind with `GPUSHARE_ID` in its environment, is alive.
+    pub tethered: bool,
+}
+
+/// Which GPUs will do, in the user's terms.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ask {
+    /// Left out: one, or as many as were named.
+    pub gpus: Option<u32>,
+    pub hosts: Vec<HostCards>,
+    pub model: Option<String>,
+    pub min_memory_mib: Option<u64>,
+}
+
+/// A host, or some of its cards: `gpu03` or `gpu03:0,1`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostCards {
+    pub host: String,
+    /// Indices; empty for all of them.
+    pub cards: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Recipient {
+    /// A user; or, if the lab knows no such user but has such a host, whoever uses that host's GPUs.
+    Name(String),
+    /// Whoever holds these cards, or has a process on them.
+    Cards(Vec<HostCards>),
+    Everyone,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Identity(Identity),
+    Status(Box<Status>),
+    Reservation(Box<Reservation>),
+    Reservations(Vec<Reservation>),
+    Sent(Sent),
+    Inbox(Vec<Mail>),
+    Invitation(Invitation),
+    Policy(Vec<PolicyEntry>),
+    /// The line to paste on the laptop, and what it is.
+    Pass {
+        pass: String,
+        info: PassInfo,
+    },
+    Passes(Vec<PassInfo>),
+    Done,
+}
+
+pub type Reply = Result<Answer, Failure>;

@@ -1,0 +1,96 @@
+//! Where a daemon keeps its state, and where clients look for it.
+
+use std::{
+    env, io,
+    os::{
+        fd::AsRawFd,
+        linux::net::SocketAddrExt,
+        unix::net::{SocketAddr, UnixListener, UnixStream},
+    },
+    path::{Path, PathBuf},
+};
+
+use nix::{
+    fcntl::{OFlag, open},
+    sys::{
+        stat::Mode,
+        statfs::{FsType, statfs},
+    },
+    unistd::{gethostname, getuid},
+};
+
+const SYSTEM_HOME: &str = "/var/lib/gpushare";
+const SOCKET: &str = "socket";
+
+/// One daemon's folder.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Home(pub PathBuf);
+
+impl Home {
+    pub fn system() -> Self {
+        Self(SYSTEM_HOME.into())
+    }
+
+    /// The folder for a daemon that this account starts without naming one. It is always on a local disk.
+    pub fn usual() -> Self {
+        if getuid().is_root() {
+            return Self::system();
+        }
+        let state = user_folder("XDG_STATE_HOME", ".local/state").filter(|state| !is_on_network_disk(state));
+        match (state, gethostname()) {
+            (Some(state), Ok(host)) => Self(state.join("gpushare").join(host)),
+            _ => Self(format!("/var/tmp/gpushare-{}", getuid()).into()),
+        }
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.0.join(SOCKET)
+    }
+
+    pub fn connect(&self) -> io::Result<UnixStream> {
+        self.with_socket_path(|path| UnixStream::connect(path))
+    }
+
+    pub fn bind(&self) -> io::Result<UnixListener> {
+        self.with_socket_path(|path| UnixListener::bind(path))
+    }
+
+    /// A socket's path may have about 100 bytes, so a deeper folder is reached through a descriptor.
+    fn with_socket_path<T>(&self, action: fn(&Path) -> io::Result<T>) -> io::Result<T> {
+        if self.socket().as_os_str().len() < 100 {
+            return action(&self.socket());
+        }
+        let folder = open(&self.0, OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty())?;
+        action(format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()).as_ref())
+    }
+}
+
+/// Where a daemon without root also listens when it was given no folder, so that other users can find it.
+pub fn shared_socket() -> io::Result<SocketAddr> {
+    SocketAddr::from_abstract_name("gpushare")
+}
+
+/// An XDG folder: the variable's value, or `fallback` under the home folder.
+pub fn user_folder(variable: &str, fallback: &str) -> Option<PathBuf> {
+    let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    absolute(variable).or_else(|| Some(absolute("HOME")?.join(fallback)))
+}
+
+/// Whether the path, or the nearest folder above it that exists, is on a file system that hosts share.
+pub fn is_on_network_disk(path: &Path) -> bool {
+    // NFS, SMB, SMB2, CIFS, AFS (two kinds), Ceph, Lustre, GPFS, BeeGFS.
+    const SHARED: [u32; 10] = [
+        0x6969,
+        0x517b,
+        0xfe53_4d42,
+        0xff53_4d42,
+        0x5346_414f,
+        0x6b41_4653,
+        0x00c3_6400,
+        0x0bd0_0bd0,
+        0x4750_4653,
+        0x1983_0326,
+    ];
+    let found = path.ancestors().find_map(|folder| statfs(folder).ok());
+    found.is_some_and(|disk| SHARED.iter().any(|&magic| disk.filesystem_type() == FsType(magic as _)))
+}

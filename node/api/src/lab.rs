@@ -1,0 +1,49 @@
+//! Answers about people, messages and getting in.
+
+use gpushare_crdt::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// Who the daemon takes the caller for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    /// The host that answered.
+    pub host: String,
+    pub user: String,
+    /// An admin of the whole lab.
+    pub admin: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mail {
+    pub from: String,
+    pub text: String,
+    pub sent: Timestamp,
+    /// The cards that it was addressed to, such as `gpu03:1`.
+    pub about: Option<String>,
+    pub to_everyone: bool,
+    pub unread: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sent {
+    /// Empty if it went to everyone.
+    pub to: Vec<String>,
+    /// False for a name that the lab has no recent record of, which may be a typing error.
+    pub recipient_known: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Invitation {
+    pub invite: String,
+    pub name: Option<String>,
+    pub expires: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PassInfo {
+    pub id: String,
+    pub user: String,
+    pub issued_by: String,
+    pub issued: Timestamp,
+    pub expires: Timestamp,
+}

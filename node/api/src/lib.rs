@@ -1,0 +1,26 @@
+//! What clients ask a daemon, and what they are told.
+//!
+//! The command line, and any other client, sends an [`Envelope`] and gets a [`Reply`]. The types that
+//! answers carry are also the JSON that commands print, so their fields are only ever added to.
+
+mod call;
+mod failure;
+#[cfg(feature = "client")]
+pub mod home;
+mod lab;
+pub mod policy;
+mod reason;
+mod reservation;
+mod status;
+pub mod telemetry;
+pub mod words;
+
+pub use call::*;
+pub use failure::*;
+pub use lab::*;
+pub use reason::*;
+pub use reservation::*;
+pub use status::*;
+
+/// The version of the exchange between a client and a daemon.
+pub const API_VERSION: u16 = 1;

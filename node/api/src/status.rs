@@ -1,0 +1,114 @@
+//! The whole lab, as one host sees it.
+
+use std::net::SocketAddr;
+
+use gpushare_crdt::{
+    HostId, RequestId, Timestamp,
+    records::{Card, Driver, Machine},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::telemetry::{GpuLoad, GpuProcess, MachineLoad, MigInstance};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    /// By name, with numbers in their natural order.
+    pub hosts: Vec<HostStatus>,
+    /// The host that answered.
+    pub seen_from: String,
+    /// Requests that wait.
+    pub waiting: u32,
+    /// The caller's.
+    pub unread_messages: u32,
+    /// What someone should look into, each with its next step.
+    pub warnings: Vec<String>,
+    pub dropped: Dropped,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HostStatus {
+    pub name: String,
+    pub state: HostState,
+    pub gpus: Vec<GpuStatus>,
+    pub id: HostId,
+    pub addresses: Vec<SocketAddr>,
+    pub version: Option<String>,
+    pub simulated: bool,
+    pub has_lab_key: bool,
+    /// How long it has been silent. Null if it is up, or has not been heard since the answering daemon started.
+    pub silent_for_s: Option<u64>,
+    /// It is heard only through other hosts, so requests kept by the answering host cannot go to it.
+    pub relayed: bool,
+    /// Why it has no GPUs, or why they cannot be read.
+    pub gpu_problem: Option<String>,
+    #[serde(flatten)]
+    pub driver: Driver,
+    #[serde(flatten)]
+    pub machine: Machine,
+    #[serde(flatten)]
+    pub load: MachineLoad,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HostState {
+    Up,
+    Silent,
+    Draining,
+    Drained,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GpuStatus {
+    #[serde(flatten)]
+    pub card: Card,
+    pub state: GpuState,
+    /// Why it is busy, unknown or faulty.
+    pub detail: Option<String>,
+    pub holders: Vec<Holder>,
+    pub processes: Vec<GpuProcess>,
+    #[serde(flatten)]
+    pub load: GpuLoad,
+    pub mig_instances: Vec<MigInstance>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GpuState {
+    Free,
+    Held,
+    /// In use without a reservation.
+    Busy,
+    /// Its host is silent, its readings do not show whether it is in use, or it is split by MIG.
+    Unknown,
+    Faulty,
+    Drained,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holder {
+    pub id: RequestId,
+    pub user: String,
+    pub ends: Option<Timestamp>,
+    pub note: Option<String>,
+}
+
+/// What the answering daemon has thrown away since it started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dropped {
+    /// Changes or samples whose signature is not their author's.
+    pub forged: u64,
+    /// Changes that it already had. Some are normal, since any member relays any ledger.
+    pub replayed: u64,
+    /// Changes or messages that are cut short or make no sense.
+    pub malformed: u64,
+    pub oversized: u64,
+    /// Changes that came before those that they follow. They are fetched again.
+    pub early: u64,
+    /// Changes that contradict those held.
+    pub forked: u64,
+    /// Changes and records that only a newer version can read.
+    pub unreadable: u64,
+    /// Messages and changes from hosts that are not members.
+    pub strangers: u64,
+}

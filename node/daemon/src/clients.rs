@@ -1,0 +1,1 @@
+//! Serves clients, on the local socket and on streams from laptops.

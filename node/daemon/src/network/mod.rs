@@ -1,0 +1,1 @@
+//! The libp2p side: connections to members, and streams from laptops.

@@ -1,0 +1,1 @@
+//! Follows the processes that a local `run` leaves behind.
