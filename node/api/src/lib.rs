@@ -8,8 +8,12 @@ mod failure;
 #[cfg(feature = "client")]
 pub mod home;
 mod lab;
+#[cfg(feature = "client")]
+pub mod p2p;
 pub mod policy;
 mod reason;
+#[cfg(feature = "client")]
+pub mod remote;
 mod reservation;
 mod status;
 pub mod telemetry;
