@@ -1,1 +1,0 @@
-//! Serves clients, on the local socket and on streams from laptops.

@@ -1,0 +1,103 @@
+//! Calls and replies on one connection.
+
+use std::time::Duration;
+
+use gpushare_api::{API_VERSION, Envelope, Failure, FailureKind, Reply};
+use serde::Deserialize;
+use tokio::{
+    io::{self, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
+    sync::{mpsc, oneshot},
+    time::timeout,
+};
+
+use super::{Incoming, Origin};
+
+/// One call. The largest real one, a request that lists the most hosts allowed, is about half of this.
+const CALL_BYTES: usize = 256 * 1024;
+/// How long a client may take to send its next call, or to read a reply.
+const IDLE_TIME: Duration = Duration::from_secs(120);
+/// How long a client that is turned away has to finish writing.
+const LINGER_TIME: Duration = Duration::from_secs(1);
+/// How much of a parser's complaint, which may quote the call, is sent back.
+const COMPLAINT_CHARS: usize = 120;
+
+pub async fn serve(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    origin: Origin,
+    calls: mpsc::Sender<Incoming>,
+) {
+    let mut stream = BufReader::with_capacity(1024, stream);
+    loop {
+        let mut line = Vec::new();
+        let mut bounded = (&mut stream).take(CALL_BYTES as u64 + 1);
+        let Ok(Ok(1..)) = timeout(IDLE_TIME, bounded.read_until(b'\n', &mut line)).await else { return };
+        if line.len() > CALL_BYTES {
+            let cause = format!("that call is longer than {} KiB", CALL_BYTES / 1024);
+            return turn_away(stream, FailureKind::Limit.because(cause, "send less at once")).await;
+        }
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+        if line.is_empty() {
+            continue;
+        }
+        let reply = match parse(line) {
+            Ok(envelope) => {
+                let (reply, answered) = oneshot::channel();
+                if calls.send(Incoming { origin: origin.clone(), envelope, reply }).await.is_err() {
+                    return;
+                }
+                let Ok(reply) = answered.await else { return };
+                reply
+            }
+            Err(failure) => Err(failure),
+        };
+        let Ok(Ok(())) = timeout(IDLE_TIME, write(&mut stream, &reply)).await else { return };
+    }
+}
+
+/// Says why and hangs up, but not at once: a client that is still writing would see only a broken pipe.
+pub async fn turn_away(mut stream: impl AsyncRead + AsyncWrite + Unpin, why: Failure) {
+    let _gone_either_way = timeout(LINGER_TIME, async {
+        write(&mut stream, &Err(why)).await?;
+        stream.shutdown().await?;
+        io::copy(&mut stream, &mut io::sink()).await
+    })
+    .await;
+}
+
+async fn write(stream: &mut (impl AsyncWrite + Unpin), reply: &Reply) -> io::Result<()> {
+    let mut line = serde_json::to_vec(reply)?;
+    line.push(b'\n');
+    stream.write_all(&line).await?;
+    stream.flush().await
+}
+
+fn parse(line: &[u8]) -> Result<Envelope, Failure> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u64,
+    }
+
+    let complaint = |error: serde_json::Error| {
+        let text = error.to_string();
+        let unwanted = text.find(", expected one of").unwrap_or(text.len());
+        text[..unwanted].chars().take(COMPLAINT_CHARS).collect::<String>()
+    };
+    let Versioned { version } = serde_json::from_slice(line).map_err(|error| {
+        FailureKind::Invalid.because(
+            format!("that is not a call: {}", complaint(error)),
+            format!(r#"send one line of UTF-8 JSON, such as {{"version":{API_VERSION},"call":"status"}}"#),
+        )
+    })?;
+    if version > API_VERSION.into() {
+        return Err(FailureKind::Failed.because(
+            format!("this client speaks version {version} of the API, and the daemon only {API_VERSION}"),
+            "upgrade gpushare on that host and restart its daemon",
+        ));
+    }
+    serde_json::from_slice(line).map_err(|error| {
+        FailureKind::Invalid.because(
+            format!("the daemon does not understand that call: {}", complaint(error)),
+            "if the client is newer than the daemon, upgrade gpushare on that host and restart its daemon",
+        )
+    })
+}

@@ -1,0 +1,39 @@
+//! Serves clients, on the local socket and on streams from laptops.
+//!
+//! A client sends one line of JSON, an [`Envelope`], and gets one back, a [`Reply`], as often as it likes.
+
+mod conversation;
+mod local;
+mod names;
+
+use gpushare_api::{Envelope, Reply};
+use gpushare_crdt::PublicKey;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::compat::FuturesAsyncReadCompatExt;
+
+pub use local::serve_local;
+
+/// Who is calling, by the word of the kernel or of the noise handshake.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// There is no `pid` for a process outside the daemon's PID namespace.
+    Local {
+        user: String,
+        uid: u32,
+        pid: Option<u32>,
+    },
+    Guest(PublicKey),
+}
+
+#[derive(Debug)]
+pub struct Incoming {
+    pub origin: Origin,
+    pub envelope: Envelope,
+    /// Dropping it hangs up without an answer.
+    pub reply: oneshot::Sender<Reply>,
+}
+
+/// Serves one laptop's stream until either end hangs up.
+pub async fn serve_guest(key: PublicKey, stream: libp2p::Stream, calls: mpsc::Sender<Incoming>) {
+    conversation::serve(stream.compat(), Origin::Guest(key), calls).await;
+}
