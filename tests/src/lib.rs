@@ -1,1 +1,41 @@
+//! Labs of real `gpushare daemon` processes on loopback, for tests of the real binary.
+//!
+//! ```no_run
+//! use gpushare_tests::{Lab, eventually};
+//!
+//! let [mut gpu01, gpu02] = Lab::new().hosts(8);
+//! let held = gpu01.cli("reserve --host gpu02 --now").user("alice").json();
+//! assert_eq!(held["gpus"][0]["host"], "gpu02");
+//! gpu01.kill();
+//! eventually("gpu01 is silent", || gpu02.view_of("gpu01")["state"] == "silent");
+//! ```
+//!
+//! `cargo test --workspace` builds the binary. With `--test NAME`, add `--test binary` to have it rebuilt.
 
+mod command;
+mod daemon;
+mod files;
+mod lab;
+mod waiting;
+
+pub use command::{Cli, Finished, Running};
+pub use daemon::{Daemon, Setup};
+pub use files::{binary, gpus_xml, shared};
+pub use lab::Lab;
+pub use waiting::{eventually, eventually_some};
+
+/// Whether commands can be run as other accounts. If not, it says that the test is skipped.
+pub fn is_root() -> bool {
+    let root = nix::unistd::geteuid().is_root();
+    if !root {
+        skipped("it needs root");
+    }
+    root
+}
+
+/// Writes past the test runner's capture, so that a skip is seen although the test passes.
+pub fn skipped(why: &str) {
+    use std::io::Write;
+    let thread = std::thread::current();
+    let _ = writeln!(std::io::stderr(), "skipped {}: {why}", thread.name().unwrap_or("a test"));
+}
