@@ -4,6 +4,8 @@
 //! answers carry are also the JSON that commands print, so their fields are only ever added to.
 
 mod call;
+#[cfg(feature = "client")]
+pub mod client;
 mod failure;
 #[cfg(feature = "client")]
 pub mod home;

@@ -1,0 +1,87 @@
+//! The flags that ask for GPUs, the same on `reserve`, `run` and `shell`.
+
+use std::env;
+
+use clap::Args;
+use gpushare_api::{Ask, Failure, FailureKind, Reserve};
+use gpushare_crdt::{Timestamp, records::Length};
+use jiff::tz::TimeZone;
+
+use crate::parse;
+
+#[derive(Args)]
+pub struct Asking {
+    /// How many GPUs, all on one host [default: 1, or the cards named]
+    #[arg(short, long, value_name = "N", allow_negative_numbers = true, value_parser = gpu_count)]
+    gpus: Option<u32>,
+    /// Where: gpu03, gpu[01-04], or exact cards as gpu03:0,1
+    #[arg(long, value_name = "HOSTLIST")]
+    host: Vec<String>,
+    /// Only cards with this in their name, like a100
+    #[arg(long, value_name = "TEXT")]
+    model: Option<String>,
+    /// Only cards with at least this much memory, like 24G
+    #[arg(long, value_name = "SIZE", allow_hyphen_values = true, value_parser = parse::size)]
+    min_memory: Option<u64>,
+    /// How long: 90m, 2h30m, 1d, 12:00:00 or 1-00:00:00
+    #[arg(long = "for", value_name = "DURATION", allow_hyphen_values = true, value_parser = parse::length)]
+    seconds: Option<u64>,
+    /// Until when: 14:00, 2pm, "fri 09:00" or "2027-03-01 09:00"
+    #[arg(long, value_name = "TIME", conflicts_with = "seconds", value_parser = time_to_come)]
+    until: Option<Timestamp>,
+    /// Fail, with exit status 3, rather than queue
+    #[arg(long, conflicts_with = "wait")]
+    now: bool,
+    /// Block until the GPUs are granted (run and shell always do)
+    #[arg(long)]
+    pub wait: bool,
+    /// A name to use in place of the id
+    #[arg(long)]
+    name: Option<String>,
+    /// What everyone sees beside these GPUs
+    #[arg(long, value_name = "TEXT")]
+    note: Option<String>,
+    /// Print what was understood and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Asking {
+    pub fn into_request(self) -> Result<Reserve, Failure> {
+        let hosts =
+            if self.host.is_empty() { Vec::new() } else { parse::hosts_with_cards(&self.host.join(","))? };
+        Ok(Reserve {
+            ask: Ask { gpus: self.gpus, hosts, model: self.model, min_memory_mib: self.min_memory },
+            length: self.seconds.map(Length::Seconds).or(self.until.map(Length::Until)),
+            name: self.name,
+            note: self.note,
+            now: self.now,
+            dry_run: self.dry_run,
+            tethered: false,
+        })
+    }
+}
+
+fn gpu_count(text: &str) -> Result<u32, Failure> {
+    parse::count(text).map_err(|_| {
+        parse::refuse(
+            text,
+            "is not a number of GPUs",
+            "give a count from 1 up, or name cards like --host gpu03:0,1",
+        )
+    })
+}
+
+fn time_to_come(text: &str) -> Result<Timestamp, Failure> {
+    let zone = match (TimeZone::try_system(), env::var("TZ")) {
+        (Ok(zone), _) => zone,
+        (Err(_), Ok(name)) => {
+            return Err(FailureKind::Invalid.because(
+                format!("TZ is {}, which is no time zone that this machine knows", parse::quote(&name)),
+                "set it to a name like Europe/Paris, or unset it",
+            ));
+        }
+        (Err(_), Err(_)) => TimeZone::UTC,
+    };
+    parse::time(text, &jiff::Timestamp::now().to_zoned_datetime(zone)).map(Timestamp::from)
+}

@@ -1,0 +1,54 @@
+use std::{
+    net::{IpAddr, SocketAddr},
+    path::PathBuf,
+};
+
+use gpushare_api::{Failure, FailureKind};
+use gpushare_daemon::Options;
+
+use crate::{exit::Done, parse, session::Session};
+
+const DEFAULT_PORT: u16 = 7370;
+
+/// Run this host's daemon in the foreground
+#[derive(clap::Args)]
+#[command(after_help = "\
+With no state and no --join, it founds a new lab.
+
+Examples:
+  gpushare daemon
+  gpushare daemon --join INVITE
+  gpushare daemon --home /tmp/sim --listen 127.0.0.1 --gpus-from saved.xml")]
+pub struct Args {
+    /// This host's name in the lab [default: the machine's]
+    #[arg(long)]
+    name: Option<String>,
+    /// Where other hosts reach it; a bare IP address gets port 7370
+    #[arg(long, value_name = "IP:PORT", value_parser = address)]
+    listen: Option<SocketAddr>,
+    /// Simulate the GPUs in a saved `nvidia-smi -q -x`
+    #[arg(long, value_name = "FILE")]
+    gpus_from: Option<PathBuf>,
+    /// Join a lab, with what `gpushare invite` printed there
+    #[arg(long, value_name = "INVITE")]
+    join: Option<String>,
+}
+
+pub fn run(Args { name, listen, gpus_from, join }: Args, session: &mut Session) -> Done {
+    let target = session.client.target();
+    if target.peer.is_some() || target.as_user.is_some() {
+        let next_step = "leave them out; to join a lab, use --join";
+        return Err(FailureKind::Invalid
+            .because("--peer and --as do not apply to a daemon", next_step)
+            .into());
+    }
+    Ok(gpushare_daemon::run(Options { home: target.home.clone(), name, listen, gpus_from, join })?)
+}
+
+fn address(text: &str) -> Result<SocketAddr, Failure> {
+    let text = text.trim();
+    let bare = || text.trim_matches(['[', ']']).parse::<IpAddr>().map(|ip| SocketAddr::new(ip, DEFAULT_PORT));
+    text.parse().or_else(|_| bare()).map_err(|_| {
+        parse::refuse(text, "is not an IP address and port", "write it like 0.0.0.0:7370 or 10.0.0.5")
+    })
+}

@@ -1,0 +1,38 @@
+use gpushare_api::{Call, Invitation, words};
+
+use crate::{
+    exit::Done,
+    output::{self, clock},
+    parse,
+    session::Session,
+};
+
+/// Print the line that lets one more host join the lab
+#[derive(clap::Args)]
+#[command(after_help = "\
+Run it on a host that has the lab key, as the daemon's account or root.
+
+Example:
+  gpushare invite gpu02")]
+pub struct Args {
+    /// The name that the new host must take
+    name: Option<String>,
+    /// How long the invite is good for
+    #[arg(long = "for", value_name = "DURATION", default_value = "1d", allow_hyphen_values = true, value_parser = parse::length)]
+    seconds: u64,
+}
+
+pub fn run(args: Args, session: &mut Session) -> Done {
+    let invitation: Invitation =
+        session.client.ask(Call::Invite { name: args.name, valid_seconds: args.seconds })?;
+    if session.json {
+        return output::print_json(&invitation);
+    }
+    output::tell(format!(
+        "Paste this on {}. Keep it secret: it works once, for {} (until {}).",
+        invitation.name.as_deref().unwrap_or("the new host"),
+        words::duration(args.seconds),
+        clock::moment(invitation.expires)
+    ));
+    output::print([format!("gpushare daemon --join {}", invitation.invite).into()])
+}

@@ -1,0 +1,94 @@
+//! A file for each command: its arguments, whose comments are its help, above the function that runs it.
+
+mod cancel;
+mod daemon;
+mod env;
+mod extend;
+mod history;
+mod hosts;
+mod inbox;
+mod invite;
+mod login;
+mod msg;
+mod note;
+mod policy;
+mod queue;
+mod release;
+mod remove;
+mod reserve;
+mod run;
+mod shell;
+mod show;
+mod status;
+
+use std::process::ExitCode;
+
+use clap::Subcommand;
+
+use crate::{
+    exit::{Done, Stop},
+    session::Session,
+};
+
+#[derive(Subcommand)]
+pub enum Command {
+    Status(status::Args),
+    Queue(queue::Args),
+    Show(show::Args),
+    History(history::Args),
+    Run(run::Args),
+    Shell(shell::Args),
+    Reserve(reserve::Args),
+    Env(env::Args),
+    Extend(extend::Args),
+    Note(note::Args),
+    Release(release::Args),
+    Cancel(cancel::Args),
+    Msg(msg::Args),
+    Inbox(inbox::Args),
+    Hosts(hosts::Args),
+    Daemon(daemon::Args),
+    Invite(invite::Args),
+    Remove(remove::Args),
+    Policy(policy::Args),
+    Login(login::Args),
+    /// The child process in which a daemon reads NVML
+    #[command(hide = true)]
+    NvmlReader,
+}
+
+impl Default for Command {
+    fn default() -> Self {
+        Self::Status(status::Args::default())
+    }
+}
+
+impl Command {
+    pub fn run(self, session: &mut Session) -> Done {
+        match self {
+            Self::Status(args) => status::run(args, session),
+            Self::Queue(args) => queue::run(args, session),
+            Self::Show(args) => show::run(args, session),
+            Self::History(args) => history::run(args, session),
+            Self::Run(args) => run::run(args, session),
+            Self::Shell(args) => shell::run(args, session),
+            Self::Reserve(args) => reserve::run(args, session),
+            Self::Env(args) => env::run(args, session),
+            Self::Extend(args) => extend::run(args, session),
+            Self::Note(args) => note::run(args, session),
+            Self::Release(args) => release::run(args, session),
+            Self::Cancel(args) => cancel::run(args, session),
+            Self::Msg(args) => msg::run(args, session),
+            Self::Inbox(args) => inbox::run(args, session),
+            Self::Hosts(_) => hosts::run(session),
+            Self::Daemon(args) => daemon::run(args, session),
+            Self::Invite(args) => invite::run(args, session),
+            Self::Remove(args) => remove::run(args, session),
+            Self::Policy(args) => policy::run(args, session),
+            Self::Login(args) => login::run(args, session),
+            Self::NvmlReader => {
+                Err(Stop::Quietly((gpushare_daemon::sensors::nvml_reader() != ExitCode::SUCCESS).into()))
+            }
+        }
+    }
+}

@@ -1,0 +1,36 @@
+use gpushare_api::{Call, State};
+
+use crate::{asking::Asking, claim::Claim, exit::Done, session::Session, views::reservation};
+
+/// Reserve GPUs anywhere in the lab, or queue for them
+#[derive(clap::Args)]
+#[command(after_help = "\
+Without --for or --until it lasts the lab's default time (see `gpushare policy`).
+When the time is up the claim ends; no process is stopped.
+
+Examples:
+  gpushare reserve --for 4h --note \"ETA tonight\"
+  gpushare reserve -g 4 --model a100 --until \"fri 09:00\" --wait
+  gpushare reserve --host gpu03:0,1 --now")]
+pub struct Args {
+    #[command(flatten)]
+    asking: Asking,
+}
+
+pub fn run(Args { asking }: Args, session: &mut Session) -> Done {
+    let (wait, request) = (asking.wait, asking.into_request()?);
+    if request.dry_run {
+        let understood = session.client.ask(Call::Reserve(request))?;
+        return session.show(&understood, reservation::understood);
+    }
+    let mut claim = Claim::request(&mut session.client, request)?;
+    if wait && claim.latest.state != State::Active {
+        claim.wait_for_turn()?;
+        claim.check_for_interrupt()?;
+    }
+    if claim.latest.state == State::Ended && claim.latest.gpus.is_empty() {
+        return Err(claim.ended_unused());
+    }
+    let reserved = claim.latest;
+    session.show(&reserved, reservation::reserved)
+}

@@ -1,0 +1,31 @@
+//! The `gpushare` command. It reads what people type, asks a daemon and shows the answer; it holds no policy.
+
+mod arguments;
+mod asking;
+mod claim;
+mod commands;
+mod events;
+mod exit;
+mod output;
+pub mod parse;
+mod session;
+mod tether;
+mod usage;
+mod views;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::{arguments::Arguments, session::Session};
+
+pub fn main() -> ExitCode {
+    match Arguments::try_parse() {
+        Ok(Arguments { global, command }) => {
+            let mut session = Session::new(global);
+            let done = command.unwrap_or_default().run(&mut session);
+            exit::conclude(done, session.json)
+        }
+        Err(error) => exit::conclude(usage::explain(&error), false),
+    }
+}

@@ -1,0 +1,72 @@
+//! Times as people read them, in the user's zone.
+
+use gpushare_api::words;
+use gpushare_crdt::Timestamp;
+use jiff::ZonedDateTime;
+
+pub fn now() -> Timestamp {
+    jiff::Timestamp::now().into()
+}
+
+/// `14:20` today, `Fri 14:20` in the days to come, and otherwise with the date.
+pub fn moment(time: Timestamp) -> String {
+    moment_from(time, &ZonedDateTime::now())
+}
+
+fn moment_from(time: Timestamp, now: &ZonedDateTime) -> String {
+    let time = jiff::Timestamp::from(time).to_zoned_datetime(now.time_zone().clone());
+    let format = match (time.date() - now.date()).get_days() {
+        0 => "%H:%M",
+        1..=6 => "%a %H:%M",
+        -180..=180 => "%b %-d %H:%M",
+        _ => "%Y-%m-%d %H:%M",
+    };
+    time.strftime(format).to_string()
+}
+
+/// With nothing left out: `Fri 2027-03-05 14:20:00 CET`.
+pub fn in_full(time: Timestamp) -> String {
+    jiff::Timestamp::from(time)
+        .to_zoned_datetime(jiff::tz::TimeZone::system())
+        .strftime("%a %F %T %Z")
+        .to_string()
+}
+
+/// To the nearest of its two largest units: `3h59m`, `2d4h`, `45s`.
+pub fn roughly(seconds: u64) -> String {
+    let step = match seconds {
+        ..600 => 1,
+        600..86_400 => 60,
+        _ => 3600,
+    };
+    words::duration(seconds.saturating_add(step / 2) / step * step)
+}
+
+pub fn between(earlier: Timestamp, later: Timestamp) -> String {
+    roughly((later.millis_since(earlier) + 500) / 1000)
+}
+
+/// `None` once the time has come.
+pub fn left_until(end: Timestamp) -> Option<String> {
+    let now = now();
+    (end > now).then(|| between(now, end))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_moment_says_as_much_as_it_takes() {
+        let now: ZonedDateTime = "2027-02-24T23:00:00+09:00[+09:00]".parse().unwrap();
+        let shown =
+            |hours: i64| moment_from(Timestamp::from(now.timestamp()).plus_millis(hours * 3_600_000), &now);
+        assert_eq!([shown(0), shown(2), shown(-24)], ["23:00", "Thu 01:00", "Feb 23 23:00"]);
+        assert_eq!([shown(7 * 24), shown(365 * 24)], ["Mar 3 23:00", "2028-02-24 23:00"]);
+    }
+
+    #[test]
+    fn long_lengths_are_rounded() {
+        assert_eq!([45, 90, 14_399, 14_340, 187_300].map(roughly), ["45s", "1m30s", "4h", "3h59m", "2d4h"]);
+    }
+}

@@ -1,0 +1,136 @@
+//! Styled text that is harmless by construction: no way into a [`Line`] skips the escaping.
+
+use std::fmt::Write;
+
+use anstyle::Style;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+pub mod style {
+    use anstyle::{AnsiColor, Style};
+
+    pub const PLAIN: Style = Style::new();
+    pub const STRONG: Style = Style::new().bold();
+    pub const FAINT: Style = Style::new().dimmed();
+    pub const GOOD: Style = AnsiColor::Green.on_default();
+    pub const TAKEN: Style = AnsiColor::Cyan.on_default();
+    pub const NOTICE: Style = AnsiColor::Yellow.on_default();
+    pub const BAD: Style = AnsiColor::Red.on_default();
+}
+
+/// One line, or one cell of a table.
+#[derive(Clone, Debug, Default)]
+pub struct Line(Vec<(String, Style)>);
+
+impl Line {
+    pub fn styled(text: impl AsRef<str>, style: Style) -> Self {
+        Self::default().with(text, style)
+    }
+
+    pub fn with(mut self, text: impl AsRef<str>, style: Style) -> Self {
+        if !text.as_ref().is_empty() {
+            self.0.push((harmless(text.as_ref()), style));
+        }
+        self
+    }
+
+    pub fn and(self, text: impl AsRef<str>) -> Self {
+        self.with(text, style::PLAIN)
+    }
+
+    pub fn join(mut self, other: Self) -> Self {
+        self.0.extend(other.0);
+        self
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn width(&self) -> usize {
+        self.0.iter().map(|(text, _)| text.width()).sum()
+    }
+
+    /// Ends in `…` if it had to be cut.
+    pub fn cut_to(self, width: usize) -> Self {
+        if self.width() <= width {
+            return self;
+        }
+        let mut room = width.saturating_sub(1);
+        let mut kept = Self::default();
+        for (text, style) in self.0 {
+            let mut fits =
+                |c: char| room.checked_sub(c.width().unwrap_or(0)).map(|left| room = left).is_some();
+            match text.char_indices().find(|(_, c)| !fits(*c)) {
+                Some((cut, _)) => return kept.with(&text[..cut], style).with("…", style),
+                None => kept.0.push((text, style)),
+            }
+        }
+        kept
+    }
+
+    pub(super) fn render(&self, coloured: bool) -> String {
+        let mut line = String::new();
+        for (text, style) in &self.0 {
+            let style = if coloured { *style } else { style::PLAIN };
+            let _ = write!(line, "{style}{text}{style:#}");
+        }
+        line + "\n"
+    }
+}
+
+impl<T: AsRef<str>> From<T> for Line {
+    fn from(text: T) -> Self {
+        Self::default().and(text)
+    }
+}
+
+/// What a terminal would obey, or what reorders or breaks the text around it.
+fn is_harmful(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn harmless(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_harmful(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown
+}
+
+/// The same value. JSON only requires the first 32 control characters to be escaped.
+pub(super) fn harmless_json(json: String) -> String {
+    if json.bytes().all(|byte| byte < 0x7f) {
+        return json;
+    }
+    json.chars().fold(String::with_capacity(json.len()), |mut escaped, c| {
+        let _ =
+            if is_harmful(c) { write!(escaped, "\\u{:04x}", u32::from(c)) } else { escaped.write_char(c) };
+        escaped
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOSTILE: &str = "a\x1b[2J\r\n\u{9b}\u{202e}\x7f é 学";
+
+    #[test]
+    fn control_and_bidi_characters_are_shown_and_not_obeyed() {
+        assert_eq!(Line::from(HOSTILE).render(true), "a\\u{1b}[2J\\r\\n\\u{9b}\\u{202e}\\u{7f} é 学\n");
+    }
+
+    #[test]
+    fn json_keeps_its_value() {
+        let json = harmless_json(serde_json::to_string(HOSTILE).unwrap());
+        assert!(!json.contains(is_harmful), "{json}");
+        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), HOSTILE);
+    }
+
+    #[test]
+    fn cutting_counts_columns_on_the_screen() {
+        assert_eq!(Line::from("学习").and("学习").cut_to(6).render(false), "学习…\n");
+        assert_eq!(Line::from("abcdef").cut_to(6).render(false), "abcdef\n");
+    }
+}

@@ -1,0 +1,57 @@
+//! What people type: lengths, times, sizes and host lists. These functions do no I/O and never panic.
+
+mod duration;
+mod hostlist;
+mod size;
+mod text;
+mod time;
+
+pub use duration::{duration, length};
+use gpushare_api::{Failure, FailureKind};
+pub use hostlist::{host_names, hosts_with_cards};
+pub use size::size;
+pub use text::decode_text;
+pub use time::time;
+
+/// How much of a wrong input is quoted back.
+const QUOTED_CHARS: usize = 60;
+
+/// How many of something: 1 or more.
+pub fn count(text: &str) -> Result<u32, Failure> {
+    let count = whole_number(trim(text)).and_then(|count| count.try_into().ok()).filter(|count| *count > 0);
+    count.ok_or_else(|| refuse(text, "is not a count", "give a whole number from 1 up"))
+}
+
+/// `` `text` `` followed by what is wrong with it.
+pub(crate) fn refuse(text: &str, problem: impl AsRef<str>, next_step: impl Into<String>) -> Failure {
+    FailureKind::Invalid.because(format!("{} {}", quote(text), problem.as_ref()), next_step)
+}
+
+pub(crate) fn quote(text: &str) -> String {
+    match text.char_indices().nth(QUOTED_CHARS) {
+        Some((cut, _)) => format!("`{}…`", &text[..cut]),
+        None if text.is_empty() => "an empty value".into(),
+        None => format!("`{text}`"),
+    }
+}
+
+/// Without the spaces and the byte-order mark that pasting brings along.
+fn trim(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Digits only: no sign and no spaces.
+fn whole_number(text: &str) -> Option<u64> {
+    is_digits(text).then(|| text.parse().ok())?
+}
+
+/// Splits `1.5 h…` into 1.5 and `h…`.
+fn leading_number(text: &str) -> Option<(f64, &str)> {
+    let (number, rest) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    Some((number.parse().ok()?, rest.trim_start()))
+}

@@ -1,0 +1,113 @@
+//! The command to run: finding it as a shell would, and starting it.
+
+use std::{
+    env,
+    ffi::OsString,
+    io::{self, ErrorKind},
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use gpushare_api::FailureKind;
+use nix::{
+    errno::Errno,
+    unistd::{AccessFlags, Pid, access},
+};
+
+use crate::{
+    exit::{Done, Stop},
+    parse::quote,
+};
+
+const NOT_EXECUTABLE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+const PLAIN_SHELL: &str = "/bin/sh";
+
+pub struct Program {
+    name: OsString,
+    arguments: Vec<OsString>,
+    is_shell: bool,
+}
+
+impl Program {
+    pub fn command(words: Vec<OsString>) -> Self {
+        let mut words = words.into_iter();
+        Self { name: words.next().unwrap_or_default(), arguments: words.collect(), is_shell: false }
+    }
+
+    pub fn users_shell() -> Self {
+        let name =
+            env::var_os("SHELL").filter(|shell| !shell.is_empty()).unwrap_or_else(|| PLAIN_SHELL.into());
+        Self { name, arguments: Vec::new(), is_shell: true }
+    }
+
+    pub fn is_shell(&self) -> bool {
+        self.is_shell
+    }
+
+    /// Finds a mistyped command before it has waited its turn.
+    pub(super) fn check(&self) -> Done {
+        self.find().map(drop).map_err(|error| self.failure(&error))
+    }
+
+    pub(super) fn start(&self, environment: &[(&str, String)]) -> Result<Pid, Stop> {
+        let spawn =
+            |command: &mut Command| command.args(&self.arguments).envs(environment.iter().cloned()).spawn();
+        let child = match spawn(&mut Command::new(&self.name)) {
+            // A script with no `#!` line, which shells run themselves.
+            Err(error) if error.raw_os_error() == Some(Errno::ENOEXEC as i32) => {
+                self.find().and_then(|script| spawn(Command::new(PLAIN_SHELL).arg(script)))
+            }
+            child => child,
+        };
+        child.map(|child| Pid::from_raw(child.id() as i32)).map_err(|error| self.failure(&error))
+    }
+
+    fn find(&self) -> io::Result<PathBuf> {
+        let candidates: Vec<PathBuf> = if self.name.as_bytes().contains(&b'/') {
+            vec![self.name.clone().into()]
+        } else {
+            let path = env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
+            env::split_paths(&path)
+                .map(|folder| folder.join(&self.name))
+                .filter(|file| file.is_file())
+                .collect()
+        };
+        let mut obstacle = ErrorKind::NotFound.into();
+        for file in candidates {
+            match access(&file, AccessFlags::X_OK) {
+                Ok(()) if file.is_dir() => obstacle = Errno::EISDIR.into(),
+                Ok(()) => return Ok(file),
+                Err(errno) => obstacle = errno.into(),
+            }
+        }
+        Err(obstacle)
+    }
+
+    fn failure(&self, error: &io::Error) -> Stop {
+        let name = self.name.to_string_lossy();
+        let (problem, next_step, status) = match error.kind() {
+            ErrorKind::NotFound if self.find().is_ok() => (
+                "names an interpreter that was not found".into(),
+                "check its `#!` line, also for Windows line endings".into(),
+                NOT_FOUND,
+            ),
+            ErrorKind::NotFound if Path::new(&self.name).is_file() => {
+                ("is not on your PATH".into(), format!("write ./{name}"), NOT_FOUND)
+            }
+            ErrorKind::NotFound if name.contains(' ') => {
+                ("was not found".into(), "leave out the quotes, or put `sh -c` in front".into(), NOT_FOUND)
+            }
+            ErrorKind::NotFound => {
+                ("was not found".into(), "check its spelling and your PATH".into(), NOT_FOUND)
+            }
+            _ => (
+                format!("cannot be run: {error}"),
+                "name a file that you may execute, or put its interpreter in front".to_owned(),
+                NOT_EXECUTABLE,
+            ),
+        };
+        Stop::Failed(FailureKind::Failed.because(format!("{} {problem}", quote(&name)), next_step), status)
+    }
+}

@@ -1,0 +1,176 @@
+//! Watches over a running command: passes on signals, obeys a cancel, and waits for the whole tree.
+
+use std::time::{Duration, Instant};
+
+use gpushare_api::{Failure, FailureKind, Progress, Reason, Reservation, words};
+use gpushare_crdt::records::Outcome;
+use nix::{
+    sys::{
+        prctl,
+        signal::{Signal, kill},
+    },
+    unistd::{Pid, getpgrp, getpid, getsid},
+};
+use signal_hook::{
+    consts::SIGCHLD,
+    low_level::siginfo::{Cause, Origin},
+};
+
+use super::{
+    Program, terminal,
+    tree::{self, Reaped},
+};
+use crate::{claim::Claim, events::Event, exit::Stop, output::remark, views::reservation as view};
+
+/// From SIGTERM to SIGKILL.
+const GRACE: Duration = Duration::from_secs(10);
+/// Between rounds of SIGKILL, for processes that were started while the last round was sent.
+const KILL_AGAIN: Duration = Duration::from_millis(200);
+/// Helpers often outlive their parent by a moment, which is not worth a line.
+const LINGER: Duration = Duration::from_secs(1);
+
+struct Supervisor {
+    id: String,
+    command: Pid,
+    is_shell: bool,
+    /// The command's exit status, once it has ended.
+    status: Option<u8>,
+    kill_at: Option<Instant>,
+    name_leftovers_at: Option<Instant>,
+    told_of_overrun: bool,
+}
+
+/// Starts the program and gives its exit status, once all that it started has gone too.
+pub fn supervise(claim: &mut Claim, program: &Program) -> Result<u8, Stop> {
+    claim.events.also_catch(SIGCHLD)?;
+    prctl::set_child_subreaper(true).map_err(|errno| {
+        let cause = format!("cannot keep track of the command's processes: {errno}");
+        FailureKind::Failed.because(cause, "use `gpushare reserve` and start it yourself")
+    })?;
+    let mut supervisor = Supervisor {
+        id: claim.id.clone(),
+        command: program.start(&claim.latest.environment())?,
+        is_shell: program.is_shell(),
+        status: None,
+        kill_at: None,
+        name_leftovers_at: None,
+        told_of_overrun: false,
+    };
+    // A Ctrl-C from just before the command existed has not reached it.
+    while let Some(origin) = claim.events.signal() {
+        supervisor.pass_on(origin.signal, false);
+    }
+    loop {
+        if let Some(status) = supervisor.reap() {
+            return Ok(status);
+        }
+        match claim.events.next(supervisor.kill_at.or(supervisor.name_leftovers_at)) {
+            Some(Event::Signal(origin)) => supervisor.pass_on(origin.signal, reached_whole_group(&origin)),
+            Some(Event::News(news)) => supervisor.hear(*news),
+            None => supervisor.act_on_deadline(),
+        }
+    }
+}
+
+/// A terminal signals its whole foreground group, except that a hang-up goes to the session's leader alone.
+fn reached_whole_group(origin: &Origin) -> bool {
+    origin.cause == Cause::Kernel && !(origin.signal == Signal::SIGHUP as i32 && getsid(None) == Ok(getpid()))
+}
+
+impl Supervisor {
+    /// The command's status, if nothing is left of its tree.
+    fn reap(&mut self) -> Option<u8> {
+        loop {
+            match tree::reap() {
+                Reaped::Child(pid, status) if pid == self.command && self.status.is_none() => {
+                    self.status = Some(status);
+                    self.name_leftovers_at = Some(Instant::now() + LINGER);
+                    terminal::reclaim();
+                }
+                Reaped::Child(..) => {}
+                Reaped::OthersRun => return None,
+                Reaped::NoneLeft => return Some(self.status.unwrap_or(super::OWN_FAILURE)),
+            }
+        }
+    }
+
+    fn pass_on(&mut self, signal: i32, group_has_it: bool) {
+        let running = self.status.is_none();
+        match Signal::try_from(signal) {
+            // These mean something only to a program that expects them, and would kill its workers.
+            Ok(signal @ (Signal::SIGUSR1 | Signal::SIGUSR2)) if running => drop(kill(self.command, signal)),
+            Ok(Signal::SIGHUP) => signal_tree(Signal::SIGHUP, group_has_it.then(getpgrp)),
+            // Background processes usually ignore Ctrl-C.
+            Ok(Signal::SIGINT | Signal::SIGQUIT | Signal::SIGTERM) if !running => self.stop(),
+            Ok(signal @ (Signal::SIGINT | Signal::SIGQUIT | Signal::SIGTERM)) if !group_has_it => {
+                signal_tree(signal, None);
+            }
+            _ => {}
+        }
+    }
+
+    /// A daemon that is away changes nothing for the command.
+    fn hear(&mut self, news: Result<Reservation, Failure>) {
+        let Ok(reservation) = news else { return };
+        let id = &self.id;
+        let cancelled = match &reservation.reason {
+            Some(Reason::Stopping { by }) => Some(format!("cancelled by {by}")),
+            _ => (reservation.outcome == Some(Outcome::Cancelled)).then(|| view::outcome(&reservation)),
+        };
+        if let Some(cancelled) = cancelled {
+            if self.kill_at.is_none() {
+                remark(format!("{id} was {cancelled}; stopping its processes"));
+                self.stop();
+            }
+        } else if reservation.progress() == Progress::Ended {
+            let outcome = view::outcome(&reservation);
+            remark(format!("{id} has ended ({outcome}); the command goes on, but its GPUs are not reserved"));
+        } else {
+            let overruns = reservation.reason == Some(Reason::Overrun);
+            if overruns && !self.told_of_overrun {
+                remark(format!(
+                    "the time of {id} is up; it goes on, and `gpushare extend {id} --for 1h` adds more"
+                ));
+            }
+            self.told_of_overrun = overruns;
+        }
+    }
+
+    fn stop(&mut self) {
+        if self.kill_at.is_some() {
+            return;
+        }
+        self.kill_at = Some(Instant::now() + GRACE);
+        signal_tree(Signal::SIGTERM, None);
+        if self.is_shell && self.status.is_none() {
+            // An interactive shell ignores SIGTERM.
+            let _ = kill(self.command, Signal::SIGHUP);
+        }
+    }
+
+    fn act_on_deadline(&mut self) {
+        if self.kill_at.is_some() {
+            signal_tree(Signal::SIGKILL, None);
+            self.kill_at = Some(Instant::now() + KILL_AGAIN);
+        } else if self.name_leftovers_at.take().is_some() {
+            let names: Vec<String> =
+                tree::members().iter().map(|left| format!("{} ({})", left.name, left.pid)).collect();
+            if !names.is_empty() {
+                remark(format!(
+                    "the command has ended, but {} keeps its GPUs for {} in the background; wait, or press \
+                     Ctrl-C to stop what is left",
+                    self.id,
+                    words::list(&names)
+                ));
+            }
+        }
+    }
+}
+
+fn signal_tree(signal: Signal, except_group: Option<Pid>) {
+    for member in tree::members().iter().filter(|member| Some(member.group) != except_group) {
+        member.signal(signal);
+        // A suspended process would not act on it.
+        member.signal(Signal::SIGCONT);
+    }
+}

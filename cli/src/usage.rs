@@ -1,0 +1,85 @@
+//! Turns clap's several-line complaints into one line with a next step.
+
+use std::{env, error::Error as _};
+
+use clap::{
+    CommandFactory,
+    error::{ContextKind, ContextValue, Error, ErrorKind},
+};
+use gpushare_api::{Failure, FailureKind};
+
+use crate::{arguments::Arguments, exit::Done, parse::quote};
+
+/// Prints the help or the version if that is what was asked for.
+pub fn explain(error: &Error) -> Done {
+    if !error.use_stderr() {
+        // The only way to fail here is an output that nobody reads.
+        let _ = error.print();
+        return Ok(());
+    }
+    let words: Vec<String> = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    Err(failure(error, &words).into())
+}
+
+fn failure(error: &Error, words: &[String]) -> Failure {
+    let texts = |kind| match error.get(kind) {
+        Some(ContextValue::String(text)) => vec![text.clone()],
+        Some(ContextValue::Strings(texts)) => texts.clone(),
+        _ => Vec::new(),
+    };
+    let text = |kind| texts(kind).join(" and ");
+    let argument = text(ContextKind::InvalidArg);
+    let flag = flag_name(&argument);
+    let value = text(ContextKind::InvalidValue);
+    if let Some(failure) = error.source().and_then(|source| source.downcast_ref::<Failure>()) {
+        let prefix = if flag.starts_with('-') { format!("{flag}: ") } else { String::new() };
+        return Failure { cause: prefix + &failure.cause, ..failure.clone() };
+    }
+    let cause = match error.kind() {
+        ErrorKind::InvalidSubcommand => {
+            format!("{} is not a command", quote(&text(ContextKind::InvalidSubcommand)))
+        }
+        ErrorKind::UnknownArgument if argument.starts_with('-') => {
+            format!("there is no flag {}", quote(&argument))
+        }
+        ErrorKind::UnknownArgument => format!("{} was not expected", quote(&argument)),
+        ErrorKind::MissingRequiredArgument => format!("{argument} must be given"),
+        ErrorKind::ArgumentConflict if text(ContextKind::PriorArg) == argument => {
+            format!("{flag} is given twice")
+        }
+        ErrorKind::ArgumentConflict => {
+            format!("{flag} cannot be used with {}", flag_name(&text(ContextKind::PriorArg)))
+        }
+        ErrorKind::InvalidValue if value.is_empty() => format!("{flag} needs a value"),
+        ErrorKind::InvalidValue | ErrorKind::ValueValidation | ErrorKind::TooManyValues => {
+            format!("{flag} cannot be {}", quote(&value))
+        }
+        ErrorKind::InvalidUtf8 => "an argument is not UTF-8 text".into(),
+        kind => kind.as_str().unwrap_or("the command is incomplete").into(),
+    };
+    let command = Arguments::command();
+    let help = match words.iter().find_map(|word| command.find_subcommand(word)) {
+        Some(found) if error.kind() != ErrorKind::InvalidSubcommand || found.has_subcommands() => {
+            format!("see `gpushare {} --help`", found.get_name())
+        }
+        _ => "see `gpushare --help`".into(),
+    };
+    // The likeliest comes last.
+    let guess =
+        texts(ContextKind::SuggestedSubcommand).pop().or_else(|| texts(ContextKind::SuggestedArg).pop());
+    let takes_text = matches!(help.split(' ').nth(2), Some("msg" | "note" | "run"));
+    let next_step = match (guess, error.kind()) {
+        (Some(guess), _) => format!("try `{guess}`, or {help}"),
+        (None, ErrorKind::InvalidSubcommand) => format!("{help} (a job starts with `gpushare run --`)"),
+        (None, ErrorKind::UnknownArgument) if takes_text => {
+            format!("put `--` before your own words, or {help}")
+        }
+        (None, _) => help,
+    };
+    FailureKind::Invalid.because(cause, next_step)
+}
+
+/// `--for` from `--for <DURATION>`.
+fn flag_name(argument: &str) -> &str {
+    argument.split(' ').next().unwrap_or(argument)
+}

@@ -1,0 +1,94 @@
+//! Tables of reservations: the queue and the history.
+
+use gpushare_api::{Progress, Reservation, words};
+
+use super::{
+    UNKNOWN,
+    reservation::{cards, id, state, why_waiting},
+};
+use crate::output::{
+    self,
+    Column::{Elastic, Left, Right},
+    Line, Table, clock, style,
+};
+
+pub fn queue(reservations: &[Reservation]) -> Vec<Line> {
+    if reservations.is_empty() {
+        return vec!["Nothing is held, and nothing waits.".into()];
+    }
+    let mut table = Table::new([
+        Left("ID"),
+        Elastic("NAME"),
+        Elastic("USER"),
+        Left("STATE"),
+        Elastic("GPUS"),
+        Left("TIME"),
+        Elastic("NOTE"),
+    ]);
+    for reservation in reservations {
+        let waits = reservation.progress() == Progress::Waiting;
+        let time = match (reservation.duration_s, reservation.ends.filter(|_| !waits)) {
+            (_, Some(ends)) => clock::left_until(ends).map_or("over".into(), |left| format!("{left} left")),
+            (Some(seconds), None) => format!("for {}", clock::roughly(seconds)),
+            (None, None) => "no limit".into(),
+        };
+        table.row([
+            id(reservation).into(),
+            text(&reservation.name),
+            reservation.user.as_str().into(),
+            state(reservation),
+            cards(reservation).into(),
+            time.into(),
+            text(&reservation.note),
+        ]);
+        let why = match (&reservation.reason, reservation.expected_start) {
+            (_, Some(start)) if waits => {
+                format!("{}; starts about {}", why_waiting(reservation), clock::moment(start))
+            }
+            _ if waits => why_waiting(reservation),
+            (Some(reason), _) => reason.to_string(),
+            (None, _) => continue,
+        };
+        table.across(Line::styled(format!("  {why}"), style::FAINT));
+    }
+    table.lines(output::width())
+}
+
+pub fn history(reservations: &[Reservation], limit: u32) -> Vec<Line> {
+    if reservations.is_empty() {
+        return vec!["Nothing has ended yet.".into()];
+    }
+    let mut table = Table::new([
+        Left("ID"),
+        Elastic("NAME"),
+        Elastic("USER"),
+        Elastic("GPUS"),
+        Left("ENDED"),
+        Right("HELD"),
+        Left("OUTCOME"),
+        Elastic("NOTE"),
+    ]);
+    for reservation in reservations {
+        let held =
+            reservation.starts.zip(reservation.ends).map(|(starts, ends)| clock::between(starts, ends));
+        table.row([
+            id(reservation).into(),
+            text(&reservation.name),
+            reservation.user.as_str().into(),
+            cards(reservation).into(),
+            reservation.ends.map_or(UNKNOWN.into(), clock::moment).into(),
+            held.as_deref().unwrap_or(UNKNOWN).into(),
+            state(reservation),
+            text(&reservation.note),
+        ]);
+    }
+    if reservations.len() >= limit as usize {
+        let shown = words::count(limit, "reservation");
+        table.across(Line::styled(format!("The newest {shown}; --limit shows more."), style::FAINT));
+    }
+    table.lines(output::width())
+}
+
+fn text(text: &Option<String>) -> Line {
+    text.as_deref().unwrap_or_default().into()
+}

@@ -1,0 +1,204 @@
+//! One reservation: in a phrase, in a sentence, and in full.
+
+use gpushare_api::{Ask, HostCards, Kind, Progress, Reason, Reservation, State, words};
+use gpushare_crdt::records::Outcome;
+
+use super::{indices, known};
+use crate::output::{Line, clock, fields, style};
+
+pub fn id(reservation: &Reservation) -> String {
+    reservation.id.map(|id| id.to_string()).unwrap_or_default()
+}
+
+/// `gpu03:0,1`, or what was asked for if nothing was granted.
+pub fn cards(reservation: &Reservation) -> String {
+    if reservation.gpus.is_empty() {
+        return asked(&reservation.asked);
+    }
+    let hosts = reservation.gpus.chunk_by(|a, b| a.host == b.host);
+    let hosts = hosts.map(|gpus| format!("{}:{}", gpus[0].host, indices(gpus.iter().map(|gpu| gpu.index))));
+    hosts.collect::<Vec<_>>().join(",")
+}
+
+/// `2 GPUs (a100, 40 GiB or more) on gpu03`.
+fn asked(ask: &Ask) -> String {
+    let mut text = words::count(ask.gpus.unwrap_or(1), "GPU");
+    let memory = ask.min_memory_mib.map(|mib| format!("{} or more", words::size(mib)));
+    if let Some(kind) = known([ask.model.clone(), memory]) {
+        text += &format!(" ({kind})");
+    }
+    let place = |place: &HostCards| match place.cards.as_slice() {
+        [] => place.host.clone(),
+        cards => format!("{}:{}", place.host, indices(cards.iter().copied())),
+    };
+    match ask.hosts.iter().map(place).collect::<Vec<_>>().as_slice() {
+        [] => text,
+        [only] => format!("{text} on {only}"),
+        several => format!("{text} on one of {}", words::list(several)),
+    }
+}
+
+/// `gpu03:0,1 for 4h, until 14:20`.
+pub fn cards_and_term(reservation: &Reservation) -> String {
+    let length = reservation.duration_s.map(|seconds| format!(" for {}", words::duration(seconds)));
+    let end = reservation.ends.map(|ends| format!(", until {}", clock::moment(ends)));
+    cards(reservation) + &length.unwrap_or_default() + &end.unwrap_or_default()
+}
+
+/// `2nd in line: no suitable GPU is free (8 held)`.
+pub fn why_waiting(reservation: &Reservation) -> String {
+    let place =
+        reservation.place_in_line.map_or("queued".into(), |place| format!("{} in line", ordinal(place)));
+    match &reservation.reason {
+        Some(reason) => format!("{place}: {reason}"),
+        None => place,
+    }
+}
+
+fn ordinal(n: u32) -> String {
+    let suffix = match (n % 100, n % 10) {
+        (11..=13, _) => "th",
+        (_, 1) => "st",
+        (_, 2) => "nd",
+        (_, 3) => "rd",
+        _ => "th",
+    };
+    format!("{n}{suffix}")
+}
+
+/// `released`, `cancelled by bob`, `failed (exit 3)`.
+pub fn outcome(reservation: &Reservation) -> String {
+    let word = match reservation.outcome {
+        Some(Outcome::Released) => "released",
+        Some(Outcome::Expired) => "expired",
+        Some(Outcome::Cancelled) => "cancelled",
+        Some(Outcome::Completed) => "completed",
+        Some(Outcome::Failed) => "failed",
+        Some(Outcome::Lost) => "lost",
+        Some(Outcome::Refused) => "refused",
+        Some(Outcome::Other) | None => "ended",
+    };
+    match (&reservation.ended_by, reservation.exit_code) {
+        (Some(by), _) if *by != reservation.user => format!("{word} by {by}"),
+        (_, Some(code @ 1..)) => format!("{word} (exit {code})"),
+        _ => word.into(),
+    }
+}
+
+pub fn state(reservation: &Reservation) -> Line {
+    match (reservation.state, &reservation.reason) {
+        (State::Ended, _) => match reservation.outcome {
+            Some(Outcome::Failed | Outcome::Lost) => Line::styled(outcome(reservation), style::BAD),
+            _ => outcome(reservation).into(),
+        },
+        (_, Some(Reason::Cancelling { .. })) => Line::styled("cancelling", style::NOTICE),
+        (_, Some(Reason::Stopping { .. })) => Line::styled("stopping", style::NOTICE),
+        (State::Queued, _) => Line::styled("queued", style::NOTICE),
+        (State::Booked, _) => Line::styled("booked", style::NOTICE),
+        (State::Active, _) => Line::styled("active", style::TAKEN),
+    }
+}
+
+fn expected(reservation: &Reservation) -> Option<String> {
+    reservation.expected_start.map(|start| format!("about {}", clock::moment(start)))
+}
+
+/// Where it stands, after a command that changed it.
+pub fn summary(reservation: &Reservation) -> Line {
+    let line = Line::styled(id(reservation), style::STRONG);
+    match (reservation.progress(), &reservation.reason) {
+        (Progress::Ended, _) => line.and(format!(" has ended: {}", outcome(reservation))),
+        (_, Some(reason @ (Reason::Cancelling { .. } | Reason::Stopping { .. }))) => {
+            line.and(format!(": {reason}"))
+        }
+        (Progress::Waiting, _) => line.and(format!(" is queued for {}", cards_and_term(reservation))),
+        _ => line.and(format!(" holds {}", cards_and_term(reservation))),
+    }
+}
+
+/// What `reserve` says, with the commands that come next.
+pub fn reserved(reservation: &Reservation) -> Vec<Line> {
+    let id = id(reservation);
+    let next = match reservation.progress() {
+        Progress::Waiting => vec![
+            ("why", Some(why_waiting(reservation))),
+            ("starts", expected(reservation)),
+            ("give up", Some(format!("gpushare cancel {id}"))),
+        ],
+        Progress::Active => vec![
+            (
+                "use",
+                reservation
+                    .gpus
+                    .first()
+                    .map(|gpu| format!("eval \"$(gpushare env {id})\"  # on {}", gpu.host)),
+            ),
+            ("give back", Some(format!("gpushare release {id}"))),
+        ],
+        Progress::Stopping | Progress::Ended => Vec::new(),
+    };
+    [vec![summary(reservation)], fields(2, next)].concat()
+}
+
+/// What `--dry-run` says.
+pub fn understood(reservation: &Reservation) -> Vec<Line> {
+    let first = format!("Would ask for {}. Nothing was changed.", asked(&reservation.asked));
+    let waits = reservation.reason.as_ref().filter(|reason| !matches!(reason, Reason::Starting { .. }));
+    let details = [
+        ("user", Some(reservation.user.clone())),
+        ("length", Some(length(reservation))),
+        ("until", reservation.ends.map(clock::in_full)),
+        ("name", reservation.name.clone()),
+        ("note", reservation.note.clone()),
+        ("would get", (!reservation.gpus.is_empty()).then(|| cards(reservation))),
+        ("waits", waits.map(|_| why_waiting(reservation))),
+        ("starts", waits.and(expected(reservation))),
+    ];
+    [vec![first.into()], fields(2, details)].concat()
+}
+
+fn length(reservation: &Reservation) -> String {
+    match (reservation.duration_s, reservation.kind) {
+        (Some(seconds), _) => words::duration(seconds),
+        (None, Kind::Run) => "as long as the command runs".into(),
+        (None, Kind::Reservation) => "not known".into(),
+    }
+}
+
+/// What `show` says.
+pub fn in_full(reservation: &Reservation) -> Vec<Line> {
+    let ended = reservation.state == State::Ended;
+    let why = match reservation.progress() {
+        Progress::Waiting => Some(why_waiting(reservation)),
+        _ => reservation.reason.as_ref().map(Reason::to_string),
+    };
+    let ends = reservation.ends.map(|ends| match clock::left_until(ends).filter(|_| !ended) {
+        Some(left) => format!("{} (in {left})", clock::in_full(ends)),
+        None => clock::in_full(ends),
+    });
+    let submitted = format!("{} (kept by {})", clock::in_full(reservation.submitted), reservation.keeper);
+    let mut details = vec![
+        ("why", why),
+        ("user", Some(reservation.user.clone())),
+        ("name", reservation.name.clone()),
+        ("note", reservation.note.clone()),
+        ("asked for", Some(asked(&reservation.asked))),
+    ];
+    details.extend(
+        reservation.gpus.iter().map(|gpu| ("GPU", Some(format!("{}:{}  {}", gpu.host, gpu.index, gpu.uuid)))),
+    );
+    details.extend([
+        ("length", Some(length(reservation))),
+        ("submitted", Some(submitted)),
+        ("starts", expected(reservation).filter(|_| reservation.starts.is_none())),
+        ("started", reservation.starts.map(clock::in_full)),
+        (if ended { "ended" } else { "ends" }, ends),
+        ("exit", reservation.exit_code.map(|code| code.to_string())),
+    ]);
+    let kind = if reservation.kind == Kind::Run { "  command, " } else { "  reservation, " };
+    [
+        vec![Line::styled(id(reservation), style::STRONG).and(kind).join(state(reservation))],
+        fields(2, details),
+    ]
+    .concat()
+}

@@ -1,0 +1,40 @@
+//! Takes answers apart, for callers that know which kind their call gets.
+
+use crate::{
+    Answer, Failure, FailureKind, Identity, Invitation, Mail, PassInfo, Reservation, Sent, Status,
+    policy::PolicyEntry,
+};
+
+pub trait FromAnswer: Sized {
+    fn from_answer(answer: Answer) -> Result<Self, Failure>;
+}
+
+macro_rules! from_answer {
+    ($($kind:ty: $pattern:pat => $value:expr;)*) => {$(
+        impl FromAnswer for $kind {
+            fn from_answer(answer: Answer) -> Result<Self, Failure> {
+                match answer {
+                    $pattern => Ok($value),
+                    _ => Err(FailureKind::Failed.because(
+                        "the daemon answered another question than the one asked",
+                        "check that it runs the same version of gpushare",
+                    )),
+                }
+            }
+        }
+    )*};
+}
+
+from_answer! {
+    Identity: Answer::Identity(identity) => identity;
+    Status: Answer::Status(status) => *status;
+    Reservation: Answer::Reservation(reservation) => *reservation;
+    Vec<Reservation>: Answer::Reservations(reservations) => reservations;
+    Sent: Answer::Sent(sent) => sent;
+    Vec<Mail>: Answer::Inbox(mail) => mail;
+    Invitation: Answer::Invitation(invitation) => invitation;
+    Vec<PolicyEntry>: Answer::Policy(entries) => entries;
+    (String, PassInfo): Answer::Pass { pass, info } => (pass, info);
+    Vec<PassInfo>: Answer::Passes(passes) => passes;
+    (): Answer::Done => ();
+}

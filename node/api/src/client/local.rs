@@ -1,0 +1,242 @@
+//! The daemon's socket: one line of JSON out, one line of JSON back.
+
+use std::{
+    io::{self, BufRead, BufReader, ErrorKind, Read, Write},
+    os::{fd::AsFd, unix::net::UnixStream},
+    sync::mpsc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use crate::{
+    Call, Envelope, Failure, FailureKind, LONGEST_CALL_SECONDS, Reply,
+    home::{Home, shared_socket},
+};
+
+const PATIENCE: Duration = Duration::from_secs(LONGEST_CALL_SECONDS + 3);
+/// The daemon closes idle connections. One that was idle for longer than this might be closed under a call.
+const REUSE_WITHIN: Duration = Duration::from_secs(1);
+const REPLY_BYTES: u64 = 256 * 1024 * 1024;
+
+#[derive(Clone)]
+enum Socket {
+    In(Home),
+    Shared,
+}
+
+impl Socket {
+    fn connect(&self) -> io::Result<UnixStream> {
+        // Connecting has no time limit of its own, and blocks once a frozen daemon's backlog is full.
+        let (socket, (sender, receiver)) = (self.clone(), mpsc::channel());
+        thread::Builder::new().spawn(move || {
+            sender.send(match socket {
+                Self::In(home) => home.connect(),
+                Self::Shared => shared_socket().and_then(|address| UnixStream::connect_addr(&address)),
+            })
+        })?;
+        receiver.recv_timeout(PATIENCE).unwrap_or_else(|_| Err(ErrorKind::TimedOut.into()))
+    }
+
+    fn failure(&self, error: &io::Error) -> Failure {
+        let place = match self {
+            Self::In(home) => format!("in {}", home.0.display()),
+            Self::Shared => "on this machine".into(),
+        };
+        if is_absent(error) {
+            FailureKind::Unreachable.because(
+                format!("no gpushare daemon is running {place}"),
+                "start one with `gpushare daemon`, or on a laptop paste the line that `gpushare login` \
+                 prints on a lab host",
+            )
+        } else if is_timeout(error) {
+            frozen()
+        } else {
+            FailureKind::Unreachable.because(
+                format!("cannot reach the daemon {place}: {error}"),
+                "check that the folder is a daemon's, and that you may open it",
+            )
+        }
+    }
+}
+
+pub(super) struct Local {
+    socket: Socket,
+    /// An open connection, and when it was last used.
+    open: Option<(UnixStream, Instant)>,
+    patience: Duration,
+}
+
+impl Local {
+    /// Connects to the daemon in `home` or, without one, to the first that runs in a usual place.
+    pub fn find(home: Option<&Home>) -> Result<Self, Failure> {
+        if let Some(home) = home {
+            let socket = Socket::In(home.clone());
+            return Self::open(&socket).map_err(|error| socket.failure(&error));
+        }
+        let places: [fn() -> Socket; 3] =
+            [|| Socket::In(Home::system()), || Socket::In(Home::usual()), || Socket::Shared];
+        let mut obstacle = None;
+        for socket in places.iter().map(|place| place()) {
+            match Self::open(&socket) {
+                Ok(local) => return Ok(local),
+                Err(error) if is_absent(&error) => {}
+                Err(error) if is_timeout(&error) => return Err(frozen()),
+                Err(error) => obstacle = obstacle.or_else(|| Some(socket.failure(&error))),
+            }
+        }
+        Err(obstacle.unwrap_or_else(|| Socket::Shared.failure(&ErrorKind::NotFound.into())))
+    }
+
+    fn open(socket: &Socket) -> io::Result<Self> {
+        let open = Some((socket.connect()?, Instant::now()));
+        Ok(Self { socket: socket.clone(), open, patience: PATIENCE })
+    }
+
+    pub fn another(&self) -> Self {
+        Self { socket: self.socket.clone(), open: None, patience: self.patience }
+    }
+
+    pub fn call(&mut self, envelope: &Envelope) -> Reply {
+        let mut line = serde_json::to_vec(envelope).expect("an envelope is plain data");
+        line.push(b'\n');
+        let mut stream = match self.open.take() {
+            Some((stream, used)) if used.elapsed() < REUSE_WITHIN && is_quiet(&stream) => stream,
+            _ => self.socket.connect().map_err(|error| self.socket.failure(&error))?,
+        };
+        let sent = stream.set_write_timeout(Some(self.patience)).and_then(|()| stream.write_all(&line));
+        let answer = match &sent {
+            Err(error) if is_timeout(error) => return Err(frozen()),
+            // A daemon that turns a caller away may say why and close before the call is written.
+            _ => read_line(&stream, self.patience),
+        };
+        let answer = answer.map_err(|error| unanswered(&error, sent.is_ok() && changes(&envelope.call)))?;
+        self.open = Some((stream, Instant::now()));
+        serde_json::from_slice(&answer).unwrap_or_else(|error| {
+            Err(FailureKind::Failed.because(
+                format!("the daemon's answer makes no sense to this version of gpushare ({error})"),
+                "use the same version as the daemon",
+            ))
+        })
+    }
+}
+
+fn read_line(stream: &UnixStream, patience: Duration) -> io::Result<Vec<u8>> {
+    stream.set_read_timeout(Some(patience))?;
+    let mut line = Vec::new();
+    BufReader::with_capacity(64 * 1024, stream.take(REPLY_BYTES)).read_until(b'\n', &mut line)?;
+    if line.ends_with(b"\n") { Ok(line) } else { Err(ErrorKind::UnexpectedEof.into()) }
+}
+
+/// Between calls, anything to read means that the daemon has closed its end.
+fn is_quiet(stream: &UnixStream) -> bool {
+    poll(&mut [PollFd::new(stream.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0)
+}
+
+fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused)
+}
+
+fn is_timeout(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut)
+}
+
+fn changes(call: &Call) -> bool {
+    match call {
+        Call::Identify
+        | Call::Status
+        | Call::Queue { .. }
+        | Call::History { .. }
+        | Call::Show { .. }
+        | Call::Await { .. }
+        | Call::Policy
+        | Call::Passes => false,
+        Call::Reserve(reserve) => !reserve.dry_run,
+        _ => true,
+    }
+}
+
+fn frozen() -> Failure {
+    FailureKind::Unreachable.because(
+        format!("the daemon did not answer within {} s", PATIENCE.as_secs()),
+        "it may be suspended or stuck, so look at its log or restart it",
+    )
+}
+
+fn unanswered(error: &io::Error, may_have_changed: bool) -> Failure {
+    let failure = if is_timeout(error) {
+        frozen()
+    } else {
+        FailureKind::Unreachable
+            .because("the daemon went away before it answered", "check that it is running, and try again")
+    };
+    if !may_have_changed {
+        return failure;
+    }
+    FailureKind::InDoubt.because(
+        format!("{}, so this may or may not have been done", failure.cause),
+        "once it answers again, check (with `gpushare queue`, say) before you repeat it",
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixListener;
+
+    use super::*;
+    use crate::Answer;
+
+    fn listening() -> (tempfile::TempDir, UnixListener, Local) {
+        let folder = tempfile::tempdir().unwrap();
+        let home = Home(folder.path().into());
+        let listener = home.bind().unwrap();
+        (folder, listener, Local::find(Some(&home)).unwrap())
+    }
+
+    /// Takes one connection and one call, writes `answer`, and closes.
+    fn serve_once(listener: &UnixListener, answer: &str) {
+        let (mut stream, _) = listener.accept().unwrap();
+        while read_line(&stream, PATIENCE).is_err() {
+            stream = listener.accept().unwrap().0;
+        }
+        stream.write_all(answer.as_bytes()).unwrap();
+    }
+
+    fn exchange(local: &mut Local, listener: &UnixListener, call: Call, answer: &str) -> Reply {
+        thread::scope(|scope| {
+            scope.spawn(|| serve_once(listener, answer));
+            local.call(&call.into())
+        })
+    }
+
+    fn release() -> Call {
+        Call::Release { id: "last".into() }
+    }
+
+    #[test]
+    fn a_connection_that_the_daemon_closed_is_replaced() {
+        let (_folder, listener, mut local) = listening();
+        for _ in 0..2 {
+            assert_eq!(exchange(&mut local, &listener, release(), "{\"Ok\":\"done\"}\n"), Ok(Answer::Done));
+        }
+    }
+
+    #[test]
+    fn a_lost_answer_is_in_doubt_only_if_the_call_changes_something() {
+        let (_folder, listener, mut local) = listening();
+        let mut kind = |call, answer| exchange(&mut local, &listener, call, answer).unwrap_err().kind;
+        assert_eq!(kind(release(), ""), FailureKind::InDoubt);
+        assert_eq!(kind(release(), "{\"Ok\":"), FailureKind::InDoubt);
+        assert_eq!(kind(Call::Status, ""), FailureKind::Unreachable);
+        assert_eq!(kind(Call::Status, "nonsense\n"), FailureKind::Failed);
+    }
+
+    #[test]
+    fn a_frozen_daemon_is_given_up_on() {
+        let (_folder, _listener, mut local) = listening();
+        local.patience = Duration::from_millis(20);
+        assert_eq!(local.call(&Call::Status.into()), Err(frozen()));
+        assert_eq!(local.call(&release().into()).unwrap_err().kind, FailureKind::InDoubt);
+    }
+}

@@ -1,0 +1,106 @@
+//! A blocking client: to the daemon on this machine or, with a saved pass, to any host of the lab.
+
+mod answers;
+mod local;
+mod saved_pass;
+
+use std::path::PathBuf;
+
+pub use answers::FromAnswer;
+use local::Local;
+pub use saved_pass::PassFile;
+
+use crate::{API_VERSION, Answer, Call, Envelope, Failure, FailureKind, Reply, home::Home, remote::Remote};
+
+/// Whom to ask, and as whom.
+#[derive(Clone, Debug, Default)]
+pub struct Target {
+    /// With a folder, nothing outside it is used.
+    pub home: Option<PathBuf>,
+    pub peer: Option<String>,
+    pub as_user: Option<String>,
+}
+
+/// Connects at its first call, and again whenever the connection has gone. It never starts a daemon.
+pub struct Client {
+    target: Target,
+    route: Option<Route>,
+}
+
+/// Once chosen it is kept, so that a daemon that restarts is waited for and not swapped for another.
+enum Route {
+    Local(Local),
+    Pass { file: PassFile, remote: Option<Box<Remote>> },
+}
+
+impl Client {
+    pub fn new(target: Target) -> Self {
+        Self { target, route: None }
+    }
+
+    /// A second client on the same route, for another thread.
+    pub fn another(&self) -> Self {
+        let route = self.route.as_ref().map(|route| match route {
+            Route::Local(local) => Route::Local(local.another()),
+            Route::Pass { file, .. } => Route::Pass { file: file.clone(), remote: None },
+        });
+        Self { target: self.target.clone(), route }
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    /// Whether the calls so far went out with a pass, for want of a daemon on this machine.
+    pub fn uses_pass(&self) -> bool {
+        matches!(self.route, Some(Route::Pass { .. }))
+    }
+
+    /// Makes a call whose answer has a known type.
+    pub fn ask<T: FromAnswer>(&mut self, call: Call) -> Result<T, Failure> {
+        T::from_answer(self.call(call)?)
+    }
+
+    pub fn call(&mut self, call: Call) -> Reply {
+        let Target { home, peer, as_user } = self.target.clone();
+        let route = match &mut self.route {
+            Some(route) => route,
+            unset => unset.insert(Route::find(home.map(Home))?),
+        };
+        let envelope = Envelope { version: API_VERSION, peer, as_user, call };
+        match route {
+            Route::Local(local) => local.call(&envelope),
+            Route::Pass { file, remote } => {
+                let connected = match remote {
+                    Some(connected) => connected,
+                    unset => {
+                        unset.insert(Box::new(Remote::connect(&file.load()?, envelope.peer.as_deref())?))
+                    }
+                };
+                let reply = connected.call(&envelope);
+                if let Ok(Answer::Status(status)) = &reply {
+                    file.refresh_contacts(status);
+                }
+                reply
+            }
+        }
+    }
+}
+
+impl Route {
+    fn find(home: Option<Home>) -> Result<Self, Failure> {
+        let no_daemon = match Local::find(home.as_ref()) {
+            Ok(local) => return Ok(Self::Local(local)),
+            Err(failure) => failure,
+        };
+        match PassFile::of(home.as_ref()) {
+            Ok(file) if file.exists() => Ok(Self::Pass { file, remote: None }),
+            _ => Err(no_daemon),
+        }
+    }
+}
+
+/// Whether the failure says nothing about the call itself, so that a later try may well succeed.
+pub fn is_passing(failure: &Failure) -> bool {
+    matches!(failure.kind, FailureKind::Unreachable | FailureKind::InDoubt)
+}
