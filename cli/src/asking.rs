@@ -11,7 +11,7 @@ use crate::parse;
 
 #[derive(Args)]
 pub struct Asking {
-    /// How many GPUs, all on one host [default: 1, or the cards named]
+    /// How many GPUs, all on one host [default: 1]
     #[arg(short, long, value_name = "N", allow_negative_numbers = true, value_parser = gpu_count)]
     gpus: Option<u32>,
     /// Where: gpu03, gpu[01-04], or exact cards as gpu03:0,1
@@ -26,13 +26,13 @@ pub struct Asking {
     /// How long: 90m, 2h30m, 1d, 12:00:00 or 1-00:00:00
     #[arg(long = "for", value_name = "DURATION", allow_hyphen_values = true, value_parser = parse::length)]
     seconds: Option<u64>,
-    /// Until when: 14:00, 2pm, "fri 09:00" or "2027-03-01 09:00"
+    /// Or until: 14:00, 2pm, "fri 9:00", "2027-03-01 09:00"
     #[arg(long, value_name = "TIME", conflicts_with = "seconds", value_parser = time_to_come)]
     until: Option<Timestamp>,
     /// Fail, with exit status 3, rather than queue
     #[arg(long, conflicts_with = "wait")]
     now: bool,
-    /// Block until the GPUs are granted (run and shell always do)
+    /// Block until granted, as run and shell always do
     #[arg(long)]
     pub wait: bool,
     /// A name to use in place of the id

@@ -4,6 +4,7 @@ mod arguments;
 mod asking;
 mod claim;
 mod commands;
+mod demo;
 mod events;
 mod exit;
 mod output;

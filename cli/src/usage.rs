@@ -57,24 +57,22 @@ fn failure(error: &Error, words: &[String]) -> Failure {
         ErrorKind::InvalidUtf8 => "an argument is not UTF-8 text".into(),
         kind => kind.as_str().unwrap_or("the command is incomplete").into(),
     };
-    let command = Arguments::command();
-    let help = match words.iter().find_map(|word| command.find_subcommand(word)) {
-        Some(found) if error.kind() != ErrorKind::InvalidSubcommand || found.has_subcommands() => {
-            format!("see `gpushare {} --help`", found.get_name())
-        }
-        _ => "see `gpushare --help`".into(),
-    };
+    let all = Arguments::command();
+    let command = words.iter().find_map(|word| all.find_subcommand(word));
+    let command =
+        command.filter(|found| error.kind() != ErrorKind::InvalidSubcommand || found.has_subcommands());
+    let name = command.map(clap::Command::get_name);
+    let help = name.map_or("see `gpushare --help`".into(), |name| format!("see `gpushare {name} --help`"));
     // The likeliest comes last.
     let guess =
         texts(ContextKind::SuggestedSubcommand).pop().or_else(|| texts(ContextKind::SuggestedArg).pop());
-    let takes_text = matches!(help.split(' ').nth(2), Some("msg" | "note" | "run"));
-    let next_step = match (guess, error.kind()) {
-        (Some(guess), _) => format!("try `{guess}`, or {help}"),
-        (None, ErrorKind::InvalidSubcommand) => format!("{help} (a job starts with `gpushare run --`)"),
-        (None, ErrorKind::UnknownArgument) if takes_text => {
-            format!("put `--` before your own words, or {help}")
+    let next_step = match (guess, error.kind(), name) {
+        (Some(guess), ..) => format!("try `{guess}`, or {help}"),
+        (None, ErrorKind::InvalidSubcommand, None) => format!("{help} (a job starts with `gpushare run --`)"),
+        (None, ErrorKind::UnknownArgument, Some("msg" | "note")) => {
+            format!("put `--` before text that starts with a dash, or {help}")
         }
-        (None, _) => help,
+        _ => help,
     };
     FailureKind::Invalid.because(cause, next_step)
 }

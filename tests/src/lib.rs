@@ -16,12 +16,14 @@ mod command;
 mod daemon;
 mod files;
 mod lab;
+mod terminal;
 mod waiting;
 
 pub use command::{Cli, Finished, Running};
 pub use daemon::{Daemon, Setup};
 pub use files::{binary, gpus_xml, shared};
 pub use lab::Lab;
+pub use terminal::Terminal;
 pub use waiting::{eventually, eventually_some};
 
 /// Whether commands can be run as other accounts. If not, it says that the test is skipped.

@@ -36,11 +36,7 @@ pub fn run(session: &mut Session) -> Done {
         Elastic("NOTE"),
     ]);
     for host in &status.hosts {
-        let remarks = [
-            (host.name == status.seen_from, "answering"),
-            (host.has_lab_key, "lab key"),
-            (host.simulated, "simulated"),
-        ];
+        let remarks = [(host.has_lab_key, "lab key"), (host.simulated, "simulated")];
         let remarks: Vec<&str> =
             remarks.iter().filter(|(applies, _)| *applies).map(|(_, remark)| *remark).collect();
         table.row([

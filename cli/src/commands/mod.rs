@@ -2,6 +2,7 @@
 
 mod cancel;
 mod daemon;
+mod demo;
 mod env;
 mod extend;
 mod history;
@@ -52,6 +53,7 @@ pub enum Command {
     Remove(remove::Args),
     Policy(policy::Args),
     Login(login::Args),
+    Demo(demo::Args),
     /// The child process in which a daemon reads NVML
     #[command(hide = true)]
     NvmlReader,
@@ -86,6 +88,7 @@ impl Command {
             Self::Remove(args) => remove::run(args, session),
             Self::Policy(args) => policy::run(args, session),
             Self::Login(args) => login::run(args, session),
+            Self::Demo(args) => demo::run(args, session),
             Self::NvmlReader => {
                 Err(Stop::Quietly((gpushare_daemon::sensors::nvml_reader() != ExitCode::SUCCESS).into()))
             }

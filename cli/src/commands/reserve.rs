@@ -5,7 +5,7 @@ use crate::{asking::Asking, claim::Claim, exit::Done, session::Session, views::r
 /// Reserve GPUs anywhere in the lab, or queue for them
 #[derive(clap::Args)]
 #[command(after_help = "\
-Without --for or --until it lasts the lab's default time (see `gpushare policy`).
+Without --for or --until it lasts the lab's default (see `gpushare policy`).
 When the time is up the claim ends; no process is stopped.
 
 Examples:

@@ -12,11 +12,11 @@ use crate::{
 #[command(
     override_usage = "gpushare run [OPTIONS] -- <COMMAND>...",
     after_help = "\
-The command sees only its GPUs, through CUDA_VISIBLE_DEVICES. They are given back
-when it, and all that it started, has ended. --for tells others when to expect
-that; nothing is stopped when the time is up.
+The command sees only its GPUs, through CUDA_VISIBLE_DEVICES. They go back when
+it, and all that it started, has ended. --for tells others when to expect that;
+nothing is stopped when the time is up.
 
-The exit status is the command's, or 128+N for signal N, or 125 if gpushare fails.
+The exit status is the command's, 128+N for signal N, or 125 if gpushare fails.
 
 Examples:
   gpushare run -- python train.py

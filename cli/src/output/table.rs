@@ -101,7 +101,7 @@ fn align(cells: Vec<Line>, columns: &[Column], widths: &[usize]) -> Line {
 /// A label and a value on each line, without those whose value is not known.
 pub fn fields(indent: usize, fields: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Vec<Line> {
     let line = |(label, value): (&str, Option<String>)| {
-        Some(Line::styled(format!("{:indent$}{label:<10}", ""), style::FAINT).and(value?))
+        Some(Line::styled(format!("{:indent$}{label:<11}", ""), style::FAINT).and(value?))
     };
     fields.into_iter().filter_map(line).collect()
 }

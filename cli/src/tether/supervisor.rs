@@ -18,7 +18,7 @@ use signal_hook::{
 
 use super::{
     Program, terminal,
-    tree::{self, Reaped},
+    tree::{Reaped, Tree},
 };
 use crate::{claim::Claim, events::Event, exit::Stop, output::remark, views::reservation as view};
 
@@ -31,6 +31,7 @@ const LINGER: Duration = Duration::from_secs(1);
 
 struct Supervisor {
     id: String,
+    tree: Tree,
     command: Pid,
     is_shell: bool,
     /// The command's exit status, once it has ended.
@@ -49,6 +50,7 @@ pub fn supervise(claim: &mut Claim, program: &Program) -> Result<u8, Stop> {
     })?;
     let mut supervisor = Supervisor {
         id: claim.id.clone(),
+        tree: Tree::empty(),
         command: program.start(&claim.latest.environment())?,
         is_shell: program.is_shell(),
         status: None,
@@ -81,15 +83,15 @@ impl Supervisor {
     /// The command's status, if nothing is left of its tree.
     fn reap(&mut self) -> Option<u8> {
         loop {
-            match tree::reap() {
+            match self.tree.reap() {
                 Reaped::Child(pid, status) if pid == self.command && self.status.is_none() => {
                     self.status = Some(status);
                     self.name_leftovers_at = Some(Instant::now() + LINGER);
-                    terminal::reclaim();
+                    terminal::reclaim(&self.tree);
                 }
                 Reaped::Child(..) => {}
                 Reaped::OthersRun => return None,
-                Reaped::NoneLeft => return Some(self.status.unwrap_or(super::OWN_FAILURE)),
+                Reaped::NoneLeft => return self.status,
             }
         }
     }
@@ -99,11 +101,11 @@ impl Supervisor {
         match Signal::try_from(signal) {
             // These mean something only to a program that expects them, and would kill its workers.
             Ok(signal @ (Signal::SIGUSR1 | Signal::SIGUSR2)) if running => drop(kill(self.command, signal)),
-            Ok(Signal::SIGHUP) => signal_tree(Signal::SIGHUP, group_has_it.then(getpgrp)),
+            Ok(Signal::SIGHUP) => self.tree.signal(Signal::SIGHUP, group_has_it.then(getpgrp)),
             // Background processes usually ignore Ctrl-C.
             Ok(Signal::SIGINT | Signal::SIGQUIT | Signal::SIGTERM) if !running => self.stop(),
             Ok(signal @ (Signal::SIGINT | Signal::SIGQUIT | Signal::SIGTERM)) if !group_has_it => {
-                signal_tree(signal, None);
+                self.tree.signal(signal, None);
             }
             _ => {}
         }
@@ -141,7 +143,7 @@ impl Supervisor {
             return;
         }
         self.kill_at = Some(Instant::now() + GRACE);
-        signal_tree(Signal::SIGTERM, None);
+        self.tree.signal(Signal::SIGTERM, None);
         if self.is_shell && self.status.is_none() {
             // An interactive shell ignores SIGTERM.
             let _ = kill(self.command, Signal::SIGHUP);
@@ -150,11 +152,11 @@ impl Supervisor {
 
     fn act_on_deadline(&mut self) {
         if self.kill_at.is_some() {
-            signal_tree(Signal::SIGKILL, None);
+            self.tree.signal(Signal::SIGKILL, None);
             self.kill_at = Some(Instant::now() + KILL_AGAIN);
         } else if self.name_leftovers_at.take().is_some() {
             let names: Vec<String> =
-                tree::members().iter().map(|left| format!("{} ({})", left.name, left.pid)).collect();
+                self.tree.members().iter().map(|left| format!("{} ({})", left.name, left.pid)).collect();
             if !names.is_empty() {
                 remark(format!(
                     "the command has ended, but {} keeps its GPUs for {} in the background; wait, or press \
@@ -164,13 +166,5 @@ impl Supervisor {
                 ));
             }
         }
-    }
-}
-
-fn signal_tree(signal: Signal, except_group: Option<Pid>) {
-    for member in tree::members().iter().filter(|member| Some(member.group) != except_group) {
-        member.signal(signal);
-        // A suspended process would not act on it.
-        member.signal(Signal::SIGCONT);
     }
 }

@@ -6,7 +6,7 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::{Pid, getpid},
 };
-use rustix::process::{WaitOptions, wait};
+use rustix::process::{WaitId, WaitIdOptions, WaitOptions, wait, waitid};
 
 use crate::exit::status_of_signal;
 
@@ -16,30 +16,71 @@ pub struct Member {
     pub name: String,
 }
 
-impl Member {
-    pub fn signal(&self, signal: Signal) {
-        // It may have ended since it was listed, or have become another user's, as under `sudo`.
-        let _ = kill(self.pid, signal);
-    }
+pub struct Tree {
+    /// Children that this process had before the command, such as the `tee` in `gpushare run > >(tee log)`.
+    /// They are not the command's, and may well be waiting for this process to end.
+    inherited: Vec<Pid>,
 }
 
-/// Parents come before their children.
-pub fn members() -> Vec<Member> {
-    let mut children: HashMap<Pid, Vec<Member>> = HashMap::new();
-    for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        if let Some((parent, member)) =
-            entry.file_name().to_str().and_then(|pid| read_stat(pid.parse().ok()?))
-        {
-            children.entry(parent).or_default().push(member);
+pub enum Reaped {
+    /// A child ended, with this status as a shell would give it.
+    Child(Pid, u8),
+    OthersRun,
+    NoneLeft,
+}
+
+impl Tree {
+    /// To be called before the command starts.
+    pub fn empty() -> Self {
+        let mut tree = Self { inherited: Vec::new() };
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        if waitid(WaitId::All, peek).is_ok() {
+            tree.inherited = tree.members().iter().map(|member| member.pid).collect();
+        }
+        tree
+    }
+
+    /// Parents come before their children.
+    pub fn members(&self) -> Vec<Member> {
+        let mut children: HashMap<Pid, Vec<Member>> = HashMap::new();
+        for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
+            let process = entry.file_name().to_str().and_then(|pid| read_stat(pid.parse().ok()?));
+            if let Some((parent, member)) =
+                process.filter(|(_, member)| !self.inherited.contains(&member.pid))
+            {
+                children.entry(parent).or_default().push(member);
+            }
+        }
+        let mut members = children.remove(&getpid()).unwrap_or_default();
+        let mut visited = 0;
+        while let Some(member) = members.get(visited) {
+            members.extend(children.remove(&member.pid).unwrap_or_default());
+            visited += 1;
+        }
+        members
+    }
+
+    pub fn signal(&self, signal: Signal, except_group: Option<Pid>) {
+        for member in self.members().iter().filter(|member| Some(member.group) != except_group) {
+            // It may have ended since it was listed, or have become another user's, as under `sudo`.
+            // A suspended process would not act on the signal without SIGCONT.
+            let _ = kill(member.pid, signal).and_then(|()| kill(member.pid, Signal::SIGCONT));
         }
     }
-    let mut members = children.remove(&getpid()).unwrap_or_default();
-    let mut visited = 0;
-    while let Some(member) = members.get(visited) {
-        members.extend(children.remove(&member.pid).unwrap_or_default());
-        visited += 1;
+
+    pub fn reap(&mut self) -> Reaped {
+        // Not with `nix`, which loses the status of a child that a real-time signal ended.
+        match wait(WaitOptions::NOHANG) {
+            Ok(Some((pid, ended))) => {
+                let pid = Pid::from_raw(pid.as_raw_nonzero().get());
+                self.inherited.retain(|&inherited| inherited != pid);
+                let status = ended.terminating_signal().map(status_of_signal);
+                Reaped::Child(pid, status.unwrap_or(ended.exit_status().unwrap_or_default() as u8))
+            }
+            Ok(None) if self.inherited.is_empty() || !self.members().is_empty() => Reaped::OthersRun,
+            _ => Reaped::NoneLeft,
+        }
     }
-    members
 }
 
 /// The process, and its parent.
@@ -51,24 +92,4 @@ fn read_stat(pid: i32) -> Option<(Pid, Member)> {
     let mut numbers = rest.split_whitespace().skip(1).map(|field| field.parse().ok().map(Pid::from_raw));
     let (parent, group) = (numbers.next()??, numbers.next()??);
     Some((parent, Member { pid: Pid::from_raw(pid), group, name: name.into() }))
-}
-
-pub enum Reaped {
-    /// A child ended, with this status as a shell would give it.
-    Child(Pid, u8),
-    OthersRun,
-    NoneLeft,
-}
-
-pub fn reap() -> Reaped {
-    // Not with `nix`, which loses the status of a child that a real-time signal ended.
-    match wait(WaitOptions::NOHANG) {
-        Ok(Some((pid, ended))) => {
-            let status = ended.terminating_signal().map(status_of_signal);
-            let status = status.unwrap_or(ended.exit_status().unwrap_or_default() as u8);
-            Reaped::Child(Pid::from_raw(pid.as_raw_nonzero().get()), status)
-        }
-        Ok(None) => Reaped::OthersRun,
-        Err(_) => Reaped::NoneLeft,
-    }
 }
