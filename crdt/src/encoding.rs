@@ -4,6 +4,7 @@ use std::{fmt, ops::Deref, sync::Arc};
 
 use data_encoding::HEXLOWER;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use sha2::{Digest, Sha256};
 
 use crate::limits;
 
@@ -19,6 +20,11 @@ pub fn decode<T: de::DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
     let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes);
     decoder.set_max_depth(limits::DECODE_DEPTH);
     Ok(T::deserialize(&mut decoder)?)
+}
+
+/// A short hash of a value, the same on every machine.
+pub fn digest<T: Serialize>(value: &T) -> u64 {
+    u64::from_be_bytes(*Sha256::digest(encode(value)).first_chunk().expect("a digest has 32 bytes"))
 }
 
 /// Bytes that are cheap to clone. Hexadecimal in JSON.

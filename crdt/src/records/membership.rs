@@ -124,4 +124,6 @@ pub struct IssuedPass {
 pub struct Revocation {
     pub pass: PublicKey,
     pub by: Actor,
+    /// When the pass would have expired, and so how long this must be kept.
+    pub expires: Timestamp,
 }

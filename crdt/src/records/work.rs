@@ -23,6 +23,12 @@ pub struct Needs {
     pub min_memory_mib: Option<u64>,
 }
 
+impl Needs {
+    pub fn allows_host(&self, host: HostId) -> bool {
+        self.hosts.is_empty() || self.hosts.iter().any(|choice| choice.host == host)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostChoice {
     pub host: HostId,

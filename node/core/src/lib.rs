@@ -1,1 +1,23 @@
+//! One host's decisions, as a state machine: `(now, inputs) -> commit, effects`.
+//!
+//! There is no I/O, clock or source of randomness here. The daemon and the simulator both drive [`Node`],
+//! so what the simulator shows holds for the product.
 
+mod calls;
+mod inventory;
+mod io;
+mod ledgers;
+pub mod limits;
+mod message;
+mod node;
+pub mod occupancy;
+mod peers;
+pub mod planner;
+mod planning;
+pub mod policy;
+mod protocol;
+mod view;
+
+pub use io::*;
+pub use message::*;
+pub use node::Node;

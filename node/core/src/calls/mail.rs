@@ -1,0 +1,172 @@
+//! Messages between users. They travel in the sender's host's ledger, and are shown only to their recipients.
+
+use std::collections::BTreeSet;
+
+use gpushare_api::{Failure, FailureKind, HostCards, Mail, Recipient, Sent};
+use gpushare_crdt::{
+    limits as record_limits,
+    records::{InboxMark, Letter, Record, is_user_name},
+};
+use rand::RngExt;
+
+use super::{Caller, check_length, quoted};
+use crate::{limits, node::Node, occupancy::Condition};
+
+impl Node {
+    pub(super) fn send_letter(
+        &mut self,
+        caller: &Caller,
+        to: Recipient,
+        text: String,
+    ) -> Result<Sent, Failure> {
+        if text.trim().is_empty() {
+            return Err(
+                FailureKind::Invalid.because("the message is empty", "give its text after the recipient")
+            );
+        }
+        check_length("the message", &text, record_limits::MESSAGE_BYTES)?;
+        let (to, about, recipient_known) = match to {
+            Recipient::Everyone => (Vec::new(), None, true),
+            Recipient::Cards(cards) => (self.users_of(&cards)?, Some(label(&cards)), true),
+            Recipient::Name(name) if !is_user_name(&name) => {
+                let cause = format!("{} is not a user name", quoted(&name));
+                return Err(
+                    FailureKind::Invalid.because(cause, "send to a user, a card such as gpu03:1, or @all")
+                );
+            }
+            Recipient::Name(name) => {
+                let is_known = name == caller.actor.user || self.knows_user(&name);
+                match self.find_host(&name) {
+                    Ok(_) if !is_known => {
+                        (self.users_of(&[HostCards { host: name.clone(), cards: vec![] }])?, Some(name), true)
+                    }
+                    _ => (vec![name], None, is_known),
+                }
+            }
+        };
+        let from = caller.actor.user.clone();
+        self.count_letter_from(&from)?;
+        let letter = Letter { id: self.rng.random(), from, to: to.clone(), about, text, sent: self.now.wall };
+        self.write(Record::Letter(letter));
+        Ok(Sent { to, recipient_known })
+    }
+
+    fn count_letter_from(&mut self, user: &str) -> Result<(), Failure> {
+        let (uptime, sent) = (self.now.uptime, &mut self.calls.letters_sent);
+        sent.retain(|(at, _)| at + 60_000 > uptime);
+        if sent.iter().filter(|(_, sender)| sender == user).count() >= limits::LETTERS_PER_MINUTE {
+            let cause = format!(
+                "you have sent {} messages in a minute, which is the limit",
+                limits::LETTERS_PER_MINUTE
+            );
+            return Err(FailureKind::Limit.because(cause, "wait a moment"));
+        }
+        sent.push_back((uptime, user.into()));
+        Ok(())
+    }
+
+    fn knows_user(&self, user: &str) -> bool {
+        self.view.hosts().any(|(_, ledger)| {
+            ledger.inbox_marks.contains_key(user)
+                || ledger.requests.values().any(|request| request.claim.user == user)
+                || ledger.letters.values().any(|letter| letter.from == user)
+        })
+    }
+
+    /// Those who hold the cards. For a card that nobody holds, those who have work on it.
+    fn users_of(&self, cards: &[HostCards]) -> Result<Vec<String>, Failure> {
+        let mut users = BTreeSet::new();
+        for choice in self.find_cards(cards)? {
+            let all = self
+                .view
+                .profile(choice.host)
+                .into_iter()
+                .flat_map(|profile| &profile.cards)
+                .map(|card| &card.uuid);
+            for uuid in all.filter(|uuid| choice.cards.is_empty() || choice.cards.contains(uuid)) {
+                let grant = self
+                    .view
+                    .live_grants(choice.host)
+                    .find(|grant| grant.cards.iter().any(|card| card.uuid == *uuid));
+                match (
+                    grant,
+                    self.sample_of(choice.host).and_then(|sample| Some(&sample.card(uuid)?.condition)),
+                ) {
+                    (Some(grant), _) => users.extend([grant.claim.user.clone()]),
+                    (None, Some(Condition::InUse { users: on_it, .. })) => {
+                        users.extend(on_it.iter().filter(|user| is_user_name(user)).cloned());
+                    }
+                    _ => {}
+                }
+            }
+        }
+        match users.len() {
+            0 => Err(FailureKind::NotFound.because(
+                format!("nobody is known to hold or use {}", label(cards)),
+                "`gpushare status` shows who has what",
+            )),
+            count if count > record_limits::MESSAGE_RECIPIENTS => {
+                Err(FailureKind::Limit.because(format!("{count} people use those cards"), "send it to @all"))
+            }
+            _ => Ok(users.into_iter().collect()),
+        }
+    }
+
+    /// A user's newest letters, oldest first, each with whether it is unread.
+    fn inbox(&self, user: &str) -> Vec<(&Letter, bool)> {
+        let mut letters = Vec::new();
+        let mut read: BTreeSet<u64> = BTreeSet::new();
+        for (host, ledger) in self.view.hosts() {
+            read.extend(ledger.inbox_marks.get(user).into_iter().flat_map(|mark| &mark.read));
+            let own = ledger.letters.values().filter(|letter| letter.is_for(user));
+            letters.extend(own.map(|letter| (self.local_time(host, letter.sent), letter)));
+        }
+        letters.sort_by_key(|(sent, _)| *sent);
+        let newest = &letters[letters.len().saturating_sub(limits::INBOX)..];
+        let is_own_broadcast = |letter: &Letter| letter.to.is_empty() && letter.from == user;
+        newest
+            .iter()
+            .map(|&(_, letter)| (letter, !read.contains(&letter.id) && !is_own_broadcast(letter)))
+            .collect()
+    }
+
+    pub(super) fn unread_letters(&self, user: &str) -> usize {
+        self.inbox(user).iter().filter(|(_, unread)| *unread).count()
+    }
+
+    pub(super) fn read_inbox(&mut self, user: &str, limit: u32) -> Vec<Mail> {
+        let inbox = self.inbox(user);
+        let (older, shown) = inbox.split_at(inbox.len().saturating_sub(limit as usize));
+        let mail: Vec<Mail> = (shown.iter())
+            .map(|&(letter, unread)| Mail {
+                from: letter.from.clone(),
+                text: letter.text.clone(),
+                sent: letter.sent,
+                about: letter.about.clone(),
+                to_everyone: letter.to.is_empty(),
+                unread,
+            })
+            .collect();
+        if self.is_serving() && mail.iter().any(|mail| mail.unread) {
+            let read = older
+                .iter()
+                .filter(|(_, unread)| !unread)
+                .chain(shown)
+                .map(|(letter, _)| letter.id)
+                .collect();
+            self.write(Record::InboxMark(InboxMark { user: user.into(), read }));
+        }
+        mail
+    }
+}
+
+/// `gpu03:0,1`, or the start of a longer list.
+fn label(cards: &[HostCards]) -> String {
+    let item = |HostCards { host, cards }: &HostCards| match cards[..] {
+        [] => host.clone(),
+        _ => format!("{host}:{}", cards.iter().map(u32::to_string).collect::<Vec<_>>().join(",")),
+    };
+    let mut label = gpushare_api::words::list(&cards.iter().map(item).collect::<Vec<_>>());
+    label.truncate(label.floor_char_boundary(record_limits::NOTE_BYTES));
+    label
+}

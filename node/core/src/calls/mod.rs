@@ -1,0 +1,178 @@
+//! Answering clients. A call is answered at once, or waits, for a bounded time, for the lab to do its part.
+
+mod admin;
+mod change;
+mod hosts;
+mod lookup;
+mod mail;
+mod passes;
+mod pending;
+mod present;
+mod reserve;
+mod status;
+
+use gpushare_api::{Answer, Call, Envelope, Failure, FailureKind, Identity};
+use gpushare_crdt::{
+    Epoch, HostId,
+    records::{Actor, Process, is_user_name},
+};
+pub(crate) use pending::Calls;
+use pending::Wait;
+
+use crate::{
+    CallId, Effect, Origin,
+    node::{Node, Phase},
+};
+
+/// Who is asking.
+#[derive(Clone, Debug)]
+pub(crate) struct Caller {
+    pub actor: Actor,
+    /// The host that vouches for the actor.
+    pub via: HostId,
+    pub process: Option<Process>,
+    /// It came from a process on this host.
+    pub is_local: bool,
+    pub hops: u8,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum ReplyTo {
+    Client(CallId),
+    Peer { host: HostId, boot: Epoch, serial: u64, remember: bool },
+}
+
+/// What comes of a call that is not refused.
+enum Next {
+    Answer(Answer),
+    /// Wait for up to this many milliseconds.
+    Wait(Wait, u64),
+}
+
+type Handled = Result<Next, Failure>;
+
+/// Whether a call changes nothing that its caller would need to know about.
+pub(crate) fn is_read_only(call: &Call) -> bool {
+    matches!(
+        call,
+        Call::Identify
+            | Call::Status
+            | Call::Queue { .. }
+            | Call::History { .. }
+            | Call::Show { .. }
+            | Call::Await { .. }
+            | Call::Inbox { .. }
+            | Call::Policy
+            | Call::Passes
+    )
+}
+
+impl Node {
+    pub(crate) fn on_client_call(&mut self, id: CallId, origin: Origin, envelope: Envelope) {
+        let (actor, process, is_local) = match origin {
+            Origin::Local { actor, process } => (actor, process, true),
+            Origin::Guest(key) => match self.user_of_pass(key) {
+                Some(user) => (Actor { user, host_admin: false }, None, false),
+                None => return self.effects.push(Effect::HangUp(id)),
+            },
+        };
+        let actor = match envelope.as_user {
+            Some(user) if actor.host_admin => Actor { user, host_admin: false },
+            Some(user) if user != actor.user => {
+                let cause = "only root and the daemon's own account can act as another user";
+                return self.reply(
+                    ReplyTo::Client(id),
+                    Err(FailureKind::Forbidden.because(cause, "leave out `--as`")),
+                );
+            }
+            _ => actor,
+        };
+        let caller = Caller { actor, via: self.me, process, is_local, hops: 0 };
+        self.start_call(ReplyTo::Client(id), caller, envelope.peer, envelope.call);
+    }
+
+    fn dispatch(&mut self, caller: &Caller, peer: Option<String>, call: Call) -> Handled {
+        if !is_user_name(&caller.actor.user) {
+            return Err(FailureKind::Invalid
+                .because("that is not a user name", "give one without control characters"));
+        }
+        if let Some(peer) =
+            peer.map(|peer| self.find_peer(&peer)).transpose()?.filter(|&peer| peer != self.me)
+        {
+            return self.forward(peer, caller, call);
+        }
+        if !self.is_serving() && (!is_read_only(&call) || !self.view.roster().contains(self.me)) {
+            return Err(self.not_serving());
+        }
+        let answer = |answer| Ok(Next::Answer(answer));
+        match call {
+            Call::Identify => answer(Answer::Identity(Identity {
+                host: self.view.roster().name(self.me),
+                user: caller.actor.user.clone(),
+                admin: self.view.is_lab_admin(&caller.actor, caller.via),
+            })),
+            Call::Status => answer(Answer::Status(Box::new(self.status(&caller.actor.user)))),
+            Call::Queue { user } => answer(Answer::Reservations(self.queue(user.as_deref()))),
+            Call::History { user, limit } => Ok(self.history(user, limit)),
+            Call::Reserve(reserve) => self.reserve(caller, reserve),
+            Call::Show { ref id }
+            | Call::Await { ref id, .. }
+            | Call::Release { ref id }
+            | Call::Cancel { ref id }
+            | Call::Extend { ref id, .. }
+            | Call::Note { ref id, .. }
+            | Call::Finish { ref id, .. } => self.call_about(caller, &id.clone(), call),
+            Call::Send { to, text } => {
+                self.send_letter(caller, to, text).map(|sent| Next::Answer(Answer::Sent(sent)))
+            }
+            Call::Inbox { limit } => answer(Answer::Inbox(self.read_inbox(&caller.actor.user, limit))),
+            Call::Invite { name, valid_seconds } => {
+                self.invite(caller, name, valid_seconds).map(Next::Answer)
+            }
+            Call::Remove { hosts, lost } => self.remove_hosts(caller, &hosts, lost).map(Next::Answer),
+            Call::Policy => answer(Answer::Policy(self.view.policy().entries())),
+            Call::SetPolicy { key, value } => self.set_policy(caller, key, value).map(Next::Answer),
+            Call::Login { valid_seconds } => self.issue_pass(caller, valid_seconds).map(Next::Answer),
+            Call::Passes => answer(Answer::Passes(self.list_passes(caller))),
+            Call::Revoke { pass } => self.revoke_pass(caller, &pass).map(Next::Answer),
+        }
+    }
+
+    fn forward(&self, to: HostId, caller: &Caller, call: Call) -> Handled {
+        Ok(Next::Wait(Wait::Forwarded(self.outgoing(to, caller, call)?), crate::limits::FORWARD))
+    }
+
+    /// Why this host changes nothing at the moment.
+    pub(crate) fn not_serving(&self) -> Failure {
+        let (cause, next_step) = match &self.phase {
+            Phase::Stalled { cause } => (
+                format!("this host cannot write to its disk ({cause})"),
+                "free some space there; it resumes by itself, and running work goes on",
+            ),
+            Phase::Recovering(_) if self.ledger_is_lost => (
+                "this host's database is missing or damaged, and no peer has given its ledger back yet"
+                    .into(),
+                "start the daemon on another member",
+            ),
+            _ => ("this host is still joining or catching up with its lab".into(), "try again in a moment"),
+        };
+        FailureKind::Unreachable.because(cause, next_step)
+    }
+}
+
+/// Refuses text that is longer than its limit.
+fn check_length(what: &str, text: &str, limit: usize) -> Result<(), Failure> {
+    match text.len() {
+        length if length <= limit => Ok(()),
+        length => Err(FailureKind::Invalid
+            .because(format!("{what} has {length} bytes, and the limit is {limit}"), "shorten it")),
+    }
+}
+
+/// Text to quote in a failure, which stays short whatever was typed.
+fn quoted(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((cut, _)) => format!("`{}…`", &text[..cut]),
+        None => format!("`{text}`"),
+    }
+}

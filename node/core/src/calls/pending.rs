@@ -1,0 +1,248 @@
+//! Calls that have not been answered yet.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use gpushare_api::{Answer, Call, FailureKind, Progress, Reply};
+use gpushare_crdt::{HostId, Position, RequestKey};
+
+use super::{Caller, Handled, Next, ReplyTo, reserve::Barrier};
+use crate::{
+    Effect, limits,
+    node::{Node, Phase},
+    planning::Outlook,
+    protocol::Outgoing,
+};
+
+/// How long a call waits for a host that is starting, and then for its links to come up both ways.
+const STARTING: u64 = limits::RECOVERY + 500;
+const LINKING: u64 = 250;
+
+#[derive(Clone, Debug)]
+pub(super) enum Wait {
+    /// For this host to have started.
+    Start {
+        peer: Option<String>,
+        call: Call,
+    },
+    /// For the exchange to settle whether the request is granted, after which the call is made again.
+    Settled {
+        key: RequestKey,
+        call: Call,
+    },
+    /// For a request to be granted, if that is about to happen.
+    Queued(RequestKey),
+    /// For a `--now` request to be granted, or for it to be clear that it will not be.
+    Granted(RequestKey, Option<Barrier>),
+    /// For a cancel to be confirmed.
+    Cancelled(RequestKey),
+    Progress(RequestKey, Progress),
+    History,
+    /// For the archive's word on an id that no ledger has any more.
+    Archived {
+        id: String,
+        call: Call,
+    },
+    Forwarded(Outgoing),
+}
+
+#[derive(Clone, Debug)]
+struct Pending {
+    reply_to: ReplyTo,
+    caller: Caller,
+    wait: Wait,
+    deadline: u64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Calls {
+    pending: BTreeMap<u64, Pending>,
+    /// The serial of the latest call. It starts anywhere, so that no late answer fits a call after a restart.
+    pub(super) serial: u64,
+    /// Who sent messages in the last minute, and when.
+    pub(super) letters_sent: VecDeque<(u64, String)>,
+}
+
+impl Calls {
+    pub fn new(random: u64) -> Self {
+        Self { pending: BTreeMap::new(), serial: random >> 16, letters_sent: VecDeque::new() }
+    }
+
+    pub fn is_waiting_for(&self, key: RequestKey) -> bool {
+        self.pending.values().any(|pending| matches!(pending.wait, Wait::Granted(waited, _) if waited == key))
+    }
+
+    pub fn outgoing(&self, serial: u64) -> Option<&Outgoing> {
+        match &self.pending.get(&serial)?.wait {
+            Wait::Forwarded(outgoing) => Some(outgoing),
+            _ => None,
+        }
+    }
+}
+
+impl Node {
+    pub(crate) fn start_call(&mut self, reply_to: ReplyTo, caller: Caller, peer: Option<String>, call: Call) {
+        if self.calls.pending.len() >= limits::PENDING_CALLS {
+            let cause = format!("{} calls are already waiting for this host", limits::PENDING_CALLS);
+            return self.reply(reply_to, Err(FailureKind::Limit.because(cause, "try again in a moment")));
+        }
+        self.calls.serial += 1;
+        let handled = match self.is_starting() {
+            true => Ok(Next::Wait(Wait::Start { peer, call }, STARTING)),
+            false => self.dispatch(&caller, peer, call),
+        };
+        self.conclude(reply_to, caller, handled);
+    }
+
+    fn is_starting(&self) -> bool {
+        match self.phase {
+            Phase::Joining(_) | Phase::Recovering(_) => true,
+            Phase::Serving { since } => {
+                self.now.uptime < since + LINKING
+                    && self.peers.keys().any(|&host| self.hears(host) && !self.is_linked(host))
+            }
+            Phase::Stalled { .. } | Phase::Stopped => false,
+        }
+    }
+
+    /// Answers the call with the latest serial, or has it wait.
+    fn conclude(&mut self, reply_to: ReplyTo, caller: Caller, handled: Handled) {
+        match handled {
+            Ok(Next::Answer(answer)) => self.reply(reply_to, Ok(answer)),
+            Err(failure) => self.reply(reply_to, Err(failure)),
+            Ok(Next::Wait(wait, millis)) => {
+                let deadline = self.after(millis);
+                self.calls.pending.insert(self.calls.serial, Pending { reply_to, caller, wait, deadline });
+            }
+        }
+    }
+
+    pub(super) fn reply(&mut self, to: ReplyTo, reply: Reply) {
+        match to {
+            ReplyTo::Client(id) => self.effects.push(Effect::Reply { id, reply: Box::new(reply) }),
+            ReplyTo::Peer { host, boot, serial, remember } => {
+                self.answer_peer(host, boot, serial, remember, reply)
+            }
+        }
+    }
+
+    pub(crate) fn finish_call(&mut self, serial: u64, reply: Reply) {
+        if let Some(pending) = self.calls.pending.remove(&serial) {
+            self.reply(pending.reply_to, reply);
+        }
+    }
+
+    pub(crate) fn on_archive_rows(
+        &mut self,
+        serial: u64,
+        rows: Result<Vec<gpushare_api::Reservation>, String>,
+    ) {
+        let rows = rows.map_err(|cause| {
+            FailureKind::Failed
+                .because(format!("the history cannot be read ({cause})"), "ask another host with `--peer`")
+        });
+        let reply = match self.calls.pending.get(&serial) {
+            Some(Pending { wait: Wait::History, .. }) => rows.map(Answer::Reservations),
+            Some(Pending { wait: Wait::Archived { id, call }, caller, .. }) => {
+                rows.and_then(|rows| super::lookup::answer_from_archive(caller, id, call, rows))
+            }
+            _ => return,
+        };
+        self.finish_call(serial, reply);
+    }
+
+    pub(crate) fn on_checked_for_call(&mut self, from: HostId, serial: u64, position: Position) {
+        if let Some(Pending { wait: Wait::Granted(_, Some(barrier)), .. }) =
+            self.calls.pending.get_mut(&serial)
+        {
+            barrier.heard(from, position);
+        }
+    }
+
+    pub(crate) fn poll_calls(&mut self) {
+        let mut outlook = None;
+        let mut next = 0;
+        // A call that is made again gets a later serial, so this loop comes to it as well.
+        while let Some((&serial, pending)) = self.calls.pending.range(next..).next() {
+            next = serial + 1;
+            let (mut wait, deadline) = (pending.wait.clone(), pending.deadline);
+            let timed_out = self.is_due(deadline);
+            match wait {
+                Wait::Start { peer, call } if timed_out || !self.is_starting() => {
+                    self.call_again(serial, peer, call)
+                }
+                Wait::Start { .. } => {
+                    if let Phase::Serving { since } = self.phase {
+                        self.wake_by(since + LINKING);
+                    }
+                    continue;
+                }
+                Wait::Settled { key, call }
+                    if self.view.entry(key).is_none_or(|entry| entry.in_doubt_with().is_none()) =>
+                {
+                    self.call_again(serial, None, call);
+                }
+                _ => {
+                    match self.poll_wait(serial, &mut wait, timed_out, &mut outlook) {
+                        Some(reply) => self.finish_call(serial, reply),
+                        None => {
+                            drop(self.calls.pending.entry(serial).and_modify(|pending| pending.wait = wait))
+                        }
+                    }
+                    continue;
+                }
+            }
+            // The call may have queued a request, which is planned before anyone is told how it stands.
+            self.take_news();
+            self.poll_granter();
+            self.take_news();
+            outlook = None;
+        }
+    }
+
+    fn call_again(&mut self, serial: u64, peer: Option<String>, call: Call) {
+        if let Some(Pending { reply_to, caller, .. }) = self.calls.pending.remove(&serial) {
+            self.calls.serial += 1;
+            let handled = self.dispatch(&caller, peer, call);
+            self.conclude(reply_to, caller, handled);
+        }
+    }
+
+    /// The reply, if it is time for one.
+    fn poll_wait(
+        &mut self,
+        serial: u64,
+        wait: &mut Wait,
+        timed_out: bool,
+        outlook: &mut Option<Outlook>,
+    ) -> Option<Reply> {
+        let progress = |node: &Self, key| node.view.entry(key).map(|entry| node.progress(&entry));
+        match wait {
+            Wait::Queued(key) => self.poll_queued(*key, timed_out, outlook),
+            Wait::Granted(key, barrier) => self.poll_now_or_never(serial, *key, barrier, timed_out, outlook),
+            Wait::Cancelled(key) => {
+                let is_confirmed =
+                    !matches!(progress(self, *key), Some(Progress::Waiting | Progress::Active));
+                (timed_out || is_confirmed).then(|| self.shown(*key, outlook))
+            }
+            Wait::Progress(key, seen) => {
+                (timed_out || progress(self, *key) != Some(*seen)).then(|| self.shown(*key, outlook))
+            }
+            Wait::Settled { key, .. } => timed_out.then(|| {
+                let cause = format!("{} is being granted, and its host has not confirmed that", key.id);
+                Err(FailureKind::Unreachable.because(cause, "try again when it is active"))
+            }),
+            Wait::History | Wait::Archived { .. } | Wait::Start { .. } => timed_out
+                .then(|| Err(FailureKind::Failed.because("the history was not read in time", "try again"))),
+            Wait::Forwarded(outgoing) => {
+                let is_forwarded = |pending: &Pending| matches!(pending.wait, Wait::Forwarded(_));
+                let oldest = self
+                    .calls
+                    .pending
+                    .iter()
+                    .find(|(_, pending)| is_forwarded(pending))
+                    .map_or(serial, |(oldest, _)| *oldest);
+                self.poll_outgoing(outgoing, serial, oldest, timed_out).err().map(Err)
+            }
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Every host and GPU, as this host sees them.
+
+use gpushare_api::{GpuState, GpuStatus, Holder, HostState, HostStatus, Status, words};
+use gpushare_crdt::{
+    HostId,
+    records::{Card, Profile},
+};
+
+use crate::{Sample, node::Node, occupancy::Condition};
+
+/// A difference between clocks that makes the times shown misleading.
+const SKEW_WORTH_A_WARNING: u64 = 60_000;
+
+impl Node {
+    pub(super) fn status(&self, user: &str) -> Status {
+        let hosts: Vec<HostStatus> = self.view.roster().hosts().map(|host| self.host_status(host)).collect();
+        let waiting = self.view.line().chain(self.view.bound()).filter_map(|key| self.view.entry(key));
+        Status {
+            warnings: self.warnings(&hosts),
+            hosts,
+            seen_from: self.view.roster().name(self.me),
+            waiting: waiting.filter(|entry| entry.grant.is_none()).count() as u32,
+            unread_messages: self.unread_letters(user) as u32,
+            dropped: self.dropped,
+        }
+    }
+
+    fn host_status(&self, host: HostId) -> HostStatus {
+        let unknown = Profile::default();
+        let profile = self.view.profile(host).unwrap_or(&unknown);
+        let (is_up, sample) = (self.is_up(host), self.sample_of(host));
+        let last_news = self.peers.get(&host).and_then(|peer| peer.last_news).filter(|_| !is_up);
+        HostStatus {
+            name: self.view.roster().name(host),
+            state: if is_up { HostState::Up } else { HostState::Silent },
+            gpus: profile.cards.iter().map(|card| self.gpu_status(host, card, sample)).collect(),
+            id: host,
+            addresses: self.contact(host).map(|contact| contact.addresses).unwrap_or_default(),
+            version: self.view.profile(host).map(|profile| profile.version.clone()),
+            simulated: profile.simulated,
+            has_lab_key: self.view.roster().holds_lab_key(host),
+            silent_for_s: last_news.map(|at| self.now.uptime.saturating_sub(at) / 1000),
+            relayed: is_up && host != self.me && !self.hears(host),
+            gpu_problem: sample.and_then(|sample| sample.problem.clone()),
+            driver: profile.driver.clone(),
+            machine: profile.machine.clone(),
+            load: sample.map(|sample| sample.load.clone()).unwrap_or_default(),
+        }
+    }
+
+    fn gpu_status(&self, host: HostId, card: &Card, sample: Option<&Sample>) -> GpuStatus {
+        let grants =
+            self.view.live_grants(host).filter(|grant| grant.cards.iter().any(|held| held.uuid == card.uuid));
+        let holders: Vec<Holder> = grants
+            .map(|grant| Holder {
+                id: grant.request.id,
+                user: grant.claim.user.clone(),
+                ends: grant.term.map(|term| term.ends),
+                note: grant.claim.note.clone(),
+            })
+            .collect();
+        let sample = sample.and_then(|sample| sample.card(&card.uuid));
+        let (state, detail) = match sample.map(|sample| &sample.condition) {
+            _ if !self.is_up(host) => (GpuState::Unknown, Some("its host is silent".into())),
+            Some(Condition::Faulty(why)) => (GpuState::Faulty, Some(why.clone())),
+            _ if !holders.is_empty() => (GpuState::Held, None),
+            Some(Condition::Idle) => (GpuState::Free, None),
+            Some(Condition::InUse { users, .. }) => {
+                let has_work_listed = sample.is_some_and(|sample| !sample.processes.is_empty());
+                (
+                    GpuState::Busy,
+                    Some(who_uses(
+                        users,
+                        has_work_listed,
+                        self.view.profile(host).is_some_and(|p| p.simulated),
+                    )),
+                )
+            }
+            Some(Condition::Unknown(why)) => (GpuState::Unknown, Some(why.clone())),
+            None => (GpuState::Unknown, Some("there is no recent reading of it".into())),
+        };
+        GpuStatus {
+            card: card.clone(),
+            state,
+            detail,
+            holders,
+            processes: sample.map(|sample| sample.processes.clone()).unwrap_or_default(),
+            load: sample.map(|sample| sample.load.clone()).unwrap_or_default(),
+            mig_instances: sample.map(|sample| sample.mig_instances.clone()).unwrap_or_default(),
+        }
+    }
+
+    fn warnings(&self, hosts: &[HostStatus]) -> Vec<String> {
+        let mut warnings = self.view.roster().conflicts();
+        if !self.is_serving() {
+            warnings.push(self.not_serving().to_string());
+        }
+        if self.reclaim.twin_seen_at.is_some() {
+            warnings.push(
+                "another daemon has been writing with this host's key; stop the copy and restart this one"
+                    .into(),
+            );
+        }
+        for host in hosts {
+            let name = &host.name;
+            let skew = self
+                .peers
+                .get(&host.id)
+                .filter(|_| host.state == HostState::Up)
+                .map_or(0, |peer| peer.skew_ms);
+            if skew.unsigned_abs() > SKEW_WORTH_A_WARNING {
+                let gap = words::duration((skew.unsigned_abs() + 30_000) / 60_000 * 60);
+                warnings.push(format!("{name}'s clock is {gap} off this host's, so the times that it gives are too; check NTP on both"));
+            }
+            for gpu in host.gpus.iter().filter(|gpu| gpu.state == GpuState::Faulty) {
+                warnings.extend(gpu.holders.iter().map(|Holder { id, user, .. }| {
+                    format!("{user}'s {id} holds {name}:{}, which is faulty or gone; release it and reserve another", gpu.card.index)
+                }));
+            }
+        }
+        warnings
+    }
+}
+
+fn who_uses(users: &[String], has_processes: bool, is_simulated: bool) -> String {
+    match users {
+        [_, ..] => format!("in use by {}", words::list(users)),
+        [] if !has_processes => "in use, and no process is listed".into(),
+        [] if is_simulated => "in use by an unknown owner".into(),
+        [] => "in use by an unknown owner, perhaps in another PID namespace".into(),
+    }
+}

@@ -1,0 +1,199 @@
+//! The boundary between the core and whatever drives it.
+
+use std::net::SocketAddr;
+
+use gpushare_api::{Envelope, Failure, Reply, Reservation, telemetry::Reading};
+use gpushare_crdt::{
+    HostId, LabId, PublicKey, RequestId, SecretKey, Timestamp,
+    ledger::{LedgerId, SignedChange},
+    records::{Actor, Contact, Process},
+    token::Invite,
+};
+
+use crate::Message;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Now {
+    /// May be wrong, and may jump.
+    pub wall: Timestamp,
+    /// Milliseconds since the machine booted. Lengths and time-outs run on this.
+    pub uptime: u64,
+}
+
+/// All that a host starts from.
+#[derive(Clone, Debug)]
+pub struct Boot {
+    pub key: SecretKey,
+    pub lab: LabId,
+    /// The name to found or join the lab under.
+    pub name: String,
+    pub lab_key: Option<SecretKey>,
+    /// Set until a member has admitted this host.
+    pub invite: Option<Invite>,
+    /// Members known from outside the database: from the invite, or from the last [`Effect::Contacts`].
+    pub contacts: Vec<Contact>,
+    /// Every change that was appended and not cleared, in the order written.
+    pub changes: Vec<SignedChange>,
+    /// The host has served before. If its ledger is missing, it grants nothing until it has it back.
+    pub has_served: bool,
+    /// Part of its own ledger could not be read.
+    pub own_ledger_damaged: bool,
+    /// Why the last commit failed. The host only answers questions until [`Input::DiskWorks`].
+    pub disk_fault: Option<String>,
+    pub addresses: Vec<SocketAddr>,
+    /// Changes when the machine reboots, and `uptime` starts again.
+    pub machine_boot: u64,
+    /// Must be secret and new at each start: invites and passes are made from it.
+    pub seed: [u8; 32],
+    pub version: String,
+    pub tuning: Tuning,
+}
+
+/// Figures that the simulator varies. The daemon uses the defaults.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    pub heartbeat_ms: u64,
+    /// A host, or a host's own GPU reading, is unknown after this long without news.
+    pub silence_ms: u64,
+    /// Changes after which a ledger starts a new epoch.
+    pub epoch_changes: u32,
+    /// Ended requests that a new epoch carries over, for the history of hosts that were off.
+    pub ended_kept: usize,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self { heartbeat_ms: 2000, silence_ms: 7500, epoch_changes: 1000, ended_kept: 64 }
+    }
+}
+
+/// Names a call until it is answered. The driver never reuses one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallId(pub u64);
+
+#[derive(Clone, Debug)]
+pub enum Origin {
+    /// A process on this host, as the kernel names it.
+    Local { actor: Actor, process: Option<Process> },
+    /// A laptop, known by the key of its pass.
+    Guest(PublicKey),
+}
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    /// Bytes from a peer, which the transport has authenticated but which may be a stranger.
+    Frame {
+        from: HostId,
+        bytes: Vec<u8>,
+    },
+    LinkUp(HostId),
+    /// The link broke, or could not be made.
+    LinkDown(HostId),
+    Addresses(Vec<SocketAddr>),
+    /// `asked` is the serial of the last [`Effect::ReadGpus`] before the reading began.
+    Reading {
+        asked: u64,
+        reading: Box<Reading>,
+    },
+    Call {
+        id: CallId,
+        origin: Origin,
+        envelope: Box<Envelope>,
+    },
+    ArchiveRows {
+        query: u64,
+        rows: Result<Vec<Reservation>, String>,
+    },
+    ProcessesGone(RequestId),
+    DiskWorks,
+    /// The lab key was copied to this host while it ran.
+    LabKey(SecretKey),
+}
+
+/// What one step asks of the driver.
+///
+/// The driver stores `commit` as one transaction, and only then carries out `effects`, in order. If the
+/// commit fails it drops the effects and the node, and boots a new node with [`Boot::disk_fault`] set.
+#[derive(Debug, Default)]
+pub struct Step {
+    pub commit: Commit,
+    pub effects: Vec<Effect>,
+    /// The uptime by which the node wants another step, with or without inputs.
+    pub wake_at: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Commit {
+    pub writes: Vec<Write>,
+    /// It must survive a power loss, and so must all before it. Copies of others' ledgers need not.
+    pub sync: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Write {
+    Append(LedgerId, SignedChange),
+    /// Forgets all of a ledger's changes.
+    Clear(LedgerId),
+    /// Adds an ended reservation to the history, or replaces it there.
+    Archive(Box<Reservation>),
+    /// Drops what ended before then, except for the newest `keep` rows.
+    PruneArchive {
+        before: Timestamp,
+        keep: u32,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum Effect {
+    /// It may be lost, repeated or late.
+    Send {
+        to: HostId,
+        message: Message,
+    },
+    Reply {
+        id: CallId,
+        reply: Box<Reply>,
+    },
+    /// Ends the call without an answer.
+    HangUp(CallId),
+    /// The members to keep links to and to remember outside the database, and the passes in force.
+    Contacts {
+        members: Vec<Contact>,
+        guests: Vec<PublicKey>,
+    },
+    ReadGpus {
+        serial: u64,
+    },
+    ReadArchive {
+        query: u64,
+        filter: ArchiveFilter,
+    },
+    /// Answered by [`Input::ProcessesGone`], once the process and all that it left behind have ended.
+    WatchProcesses {
+        id: RequestId,
+        process: Process,
+    },
+    /// Stops what the process leaves behind. While it lives, it stops its own command.
+    StopProcesses {
+        id: RequestId,
+        process: Process,
+    },
+    /// Answered by [`Input::DiskWorks`] if a synced write succeeds.
+    ProbeDisk,
+    /// A member let this host in. It must not use the invite at its next start.
+    Admitted,
+    Serving,
+    /// The host cannot go on.
+    Exit(Failure),
+    /// A line for the log.
+    Notice(String),
+}
+
+/// Rows of the archive, newest first.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ArchiveFilter {
+    pub user: Option<String>,
+    /// Only rows with this name, or whose id starts with it in any letter case.
+    pub called: Option<String>,
+    pub limit: u32,
+}

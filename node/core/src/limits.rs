@@ -1,0 +1,65 @@
+//! Limits on what peers and clients may ask of a host, and how long it waits for them.
+//!
+//! What a ledger may hold is in `gpushare_crdt::limits`. Times are in milliseconds unless named otherwise.
+
+use gpushare_api::LONGEST_CALL_SECONDS;
+
+/// One message from a peer. A larger one is dropped and counted.
+pub const FRAME_BYTES: usize = 2 * 1024 * 1024;
+/// Changes in one message. The receiver asks for the rest.
+pub const BATCH_BYTES: usize = 512 * 1024;
+pub const BATCH_CHANGES: usize = 1024;
+/// One telemetry sample. Past it, the smallest processes are left out.
+pub const SAMPLE_BYTES: usize = 64 * 1024;
+/// Silent hosts that one host asks a relay about at a time.
+pub const RELAYED_SAMPLES: usize = 16;
+/// Admissions that a host shows to prove its way back to the lab key.
+pub const ADMISSION_CHAIN: usize = 16;
+
+/// Requests that one host keeps, and that it keeps for one user. More are refused.
+pub const OPEN_REQUESTS: usize = 20_000;
+pub const OPEN_REQUESTS_PER_USER: usize = 5_000;
+/// Calls that wait for an answer at once. More are refused.
+pub const PENDING_CALLS: usize = 8192;
+/// Rows that `history` returns.
+pub const HISTORY_ROWS: u32 = 100_000;
+/// Messages that one user may send through one host in a minute. More are refused.
+pub const LETTERS_PER_MINUTE: usize = 60;
+/// Messages that one host keeps, and keeps from one sender. The oldest go first.
+pub const LETTERS: usize = 2000;
+pub const LETTERS_PER_SENDER: usize = 300;
+pub const LETTER_KEPT_SECONDS: u64 = 30 * 86_400;
+/// Messages that an inbox shows.
+pub const INBOX: usize = 2000;
+/// Passes in force for one user. More are refused.
+pub const PASSES_PER_USER: usize = 32;
+/// How long an invite or a pass may be valid.
+pub const VALID_SECONDS: u64 = 366 * 86_400;
+/// Names in one policy setting.
+pub const SETTING_NAMES: usize = 200;
+
+/// Waiting requests that get a held start time. Those further back only take what is free.
+pub const HELD_STARTS: usize = 128;
+
+/// Between repeats of a message that wants an answer.
+pub const RESEND: u64 = 250;
+/// How long an offer sets GPUs aside. It is longer after offers that went unanswered.
+pub const OFFER: u64 = 2000;
+pub const LONGEST_KEEPER_BACK_OFF: u64 = 16_000;
+/// How long a host leaves a request to the host that the plan prefers, before it offers too.
+pub const SPARE_OFFER_DELAY: u64 = 200;
+/// How long a starting host waits for peers to say how far they have its ledger.
+pub const RECOVERY: u64 = 1500;
+/// The same, while a peer that claims to be ahead is still sending its copy.
+pub const LONGEST_RECOVERY: u64 = 10_000;
+pub const JOIN: u64 = 15_000;
+/// How long a call waits for other hosts to do their part, before it answers with how things stand.
+pub const SETTLE: u64 = 2000;
+/// How long `--now` goes on while room that would do is being contested.
+pub const NOW_OR_NEVER: u64 = 8000;
+pub const AWAIT: u64 = 5000;
+pub const FORWARD: u64 = 10_000;
+
+const _: () = assert!(BATCH_BYTES + gpushare_crdt::limits::CHANGE_BYTES < FRAME_BYTES);
+const _: () = assert!(RELAYED_SAMPLES * SAMPLE_BYTES < FRAME_BYTES);
+const _: () = assert!(NOW_OR_NEVER < FORWARD && FORWARD < LONGEST_CALL_SECONDS * 1000);

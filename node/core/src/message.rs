@@ -1,0 +1,198 @@
+//! What hosts say to each other. Any message may be lost, repeated or late.
+
+use gpushare_api::{
+    Call, Reply,
+    telemetry::{GpuLoad, GpuProcess, MachineLoad, MigInstance},
+};
+use gpushare_crdt::{
+    Blob, Epoch, HostId, OfferId, Position, RequestId, Signable, Signed, Timestamp, encoding,
+    ledger::{Rejection, SignedChange},
+    records::{Actor, Admission, Application, CardRef, Removal},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{limits, occupancy::Condition};
+
+/// The first two bytes of every frame.
+pub const WIRE_VERSION: u16 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message {
+    // Getting in. Only these are read from a stranger.
+    Join(Box<Application>),
+    Welcome,
+    JoinRefused(JoinRefusal),
+    /// The sender's admission, after those of the members that it came in through.
+    Introduce(Vec<Signed<Admission>>),
+    Removed(Signed<Removal>),
+
+    // Liveness and telemetry.
+    Heartbeat(Box<Heartbeat>),
+    /// Asks for the latest samples of these hosts: the receiver, or hosts that the sender cannot hear.
+    WantSamples(Vec<HostId>),
+    Samples(Vec<RelayedSample>),
+
+    // Ledgers.
+    /// A digest of how far the sender has every ledger. Answered by `Have` if the receiver's differs.
+    Compare(u64),
+    Have(Vec<(HostId, Position)>),
+    Pull {
+        ledger: HostId,
+        after: Position,
+    },
+    PullLab {
+        heads: Vec<Blob>,
+    },
+    Changes(Vec<SignedChange>),
+    /// Asks how things stand right now.
+    Check(u64),
+    Checked {
+        check: u64,
+        mine: Position,
+        yours: Position,
+        lab: u64,
+    },
+
+    // The exchange, between a host with GPUs and a request's keeper.
+    Offer {
+        request: RequestId,
+        offer: OfferId,
+        cards: Vec<CardRef>,
+    },
+    Accept {
+        request: RequestId,
+        offer: OfferId,
+    },
+    /// The keeper does not want the offer.
+    Decline(OfferId),
+    /// The offer was not granted, and never will be.
+    Refuse {
+        request: RequestId,
+        offer: OfferId,
+        cause: Refusal,
+    },
+
+    // Calls that another host must answer.
+    Call(Box<ForwardedCall>),
+    Answer {
+        caller_boot: Epoch,
+        serial: u64,
+        reply: Box<Reply>,
+    },
+}
+
+impl Message {
+    pub fn encode(&self) -> Vec<u8> {
+        [&WIRE_VERSION.to_be_bytes()[..], &encoding::encode(self)].concat()
+    }
+
+    pub fn decode(frame: &[u8]) -> Result<Self, Rejection> {
+        if frame.len() > limits::FRAME_BYTES {
+            return Err(Rejection::Oversized);
+        }
+        let (version, body) = frame.split_first_chunk().ok_or(Rejection::Malformed)?;
+        match u16::from_be_bytes(*version) {
+            0 => Err(Rejection::Malformed),
+            WIRE_VERSION => encoding::decode(body).map_err(|_| Rejection::Malformed),
+            _ => Err(Rejection::Newer),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JoinRefusal {
+    NotOurs,
+    Used { by: Option<String> },
+    Expired { at: Timestamp },
+    ForAnotherName { name: String },
+    NameTaken,
+    Removed,
+    LabFull,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Refusal {
+    Lapsed,
+    CardsUnusable,
+    Cancelled,
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Heartbeat {
+    /// The epoch that the sender's daemon began at its start. With `serial`, it orders heartbeats.
+    pub boot: Epoch,
+    pub serial: u64,
+    /// Only for translating the sender's times, never for judging its silence.
+    pub wall: Timestamp,
+    /// The receiver's boot, if the sender hears it directly.
+    pub hears: Option<Epoch>,
+    /// How far the sender has its own ledger, the receiver's and the lab's.
+    pub mine: Position,
+    pub yours: Position,
+    pub lab: u64,
+    /// The serial of the sender's latest sample, which is attached when it is new.
+    pub sampled: u64,
+    pub sample: Option<Signed<Sample>>,
+}
+
+/// A host's telemetry. It is signed so that others can relay it, and it is never stored.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    pub boot: Epoch,
+    pub serial: u64,
+    /// Why the host has no GPUs, or cannot read them.
+    pub problem: Option<String>,
+    pub load: MachineLoad,
+    pub cards: Vec<CardSample>,
+}
+
+impl Signable for Sample {
+    const PURPOSE: &'static str = "sample";
+}
+
+impl Sample {
+    pub fn card(&self, uuid: &str) -> Option<&CardSample> {
+        self.cards.iter().find(|card| card.uuid == uuid)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CardSample {
+    pub uuid: String,
+    /// As the card's own host judges it.
+    pub condition: Condition,
+    pub load: GpuLoad,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub processes: Vec<GpuProcess>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mig_instances: Vec<MigInstance>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RelayedSample {
+    pub host: HostId,
+    pub sample: Signed<Sample>,
+    /// How long ago the relay heard that host, and how far its clock is ahead of the relay's.
+    pub age_ms: u64,
+    pub skew_ms: i64,
+    pub ledger: Position,
+}
+
+/// A call made for a user whom the sender vouches for. It is carried out at most once.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ForwardedCall {
+    pub caller_boot: Epoch,
+    /// A receiver that has restarted cannot tell a repeat from a new call, and so refuses.
+    pub callee_boot: Epoch,
+    pub serial: u64,
+    /// The sender no longer waits for any call before this one, so their answers can be forgotten.
+    pub oldest: u64,
+    pub hops: u8,
+    pub actor: Actor,
+    pub call: Call,
+}

@@ -1,0 +1,191 @@
+//! Whether anyone is using a card, judged from one reading as a person would judge it.
+
+use gpushare_api::{
+    telemetry::{CardReading, GpuProcess, ProcessKind},
+    words,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::policy::Policy;
+
+/// A graphics process this large is a renderer or a simulator, not a window on a desktop.
+const RENDERER_MIB: u64 = 2048;
+/// The utilization at which a card counts as in use with no work listed on it.
+const LOADED_PERCENT: u32 = 10;
+const LOADED_DESKTOP_PERCENT: u32 = 50;
+/// An older driver counts its own share, up to a fortieth of the card, as used.
+const DRIVER_SHARE: u64 = 40;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Condition {
+    Idle,
+    /// `users` have work on it. With `others`, so has someone or something that cannot be named.
+    InUse {
+        users: Vec<String>,
+        others: bool,
+    },
+    Unknown(String),
+    Faulty(String),
+}
+
+impl Condition {
+    /// The one user whose work explains all that is on the card.
+    pub fn sole_user(&self) -> Option<&str> {
+        match self {
+            Self::InUse { users, others: false } if users.len() == 1 => Some(&users[0]),
+            _ => None,
+        }
+    }
+}
+
+pub fn judge(reading: &CardReading, policy: &Policy) -> Condition {
+    if let Some(fault) = &reading.fault {
+        return Condition::Faulty(fault.clone());
+    }
+    if reading.card.mig {
+        let instances = words::count(reading.mig_instances.len() as u64, "MIG instance");
+        return Condition::Unknown(format!("split into {instances}, and not handed out whole"));
+    }
+    let listed = reading.processes.as_deref().unwrap_or_default();
+    let work: Vec<&GpuProcess> = listed.iter().filter(|process| !is_desktop(process, policy)).collect();
+    let hidden_memory = has_unexplained_memory(reading, listed, policy);
+    if !work.is_empty() {
+        let mut users: Vec<String> = work.iter().filter_map(|process| process.user.clone()).collect();
+        users.sort();
+        users.dedup();
+        return Condition::InUse {
+            users,
+            others: hidden_memory || work.iter().any(|process| process.user.is_none()),
+        };
+    }
+    let loaded = if listed.is_empty() { LOADED_PERCENT } else { LOADED_DESKTOP_PERCENT };
+    let load = &reading.load;
+    if hidden_memory || load.utilization_percent.is_some_and(|percent| percent >= loaded) {
+        Condition::InUse { users: Vec::new(), others: true }
+    } else if reading.processes.is_none() {
+        Condition::Unknown("the driver does not list its processes".into())
+    } else if load.memory_used_mib.is_none() && load.utilization_percent.is_none() {
+        Condition::Unknown("the driver gives neither its memory use nor its utilization".into())
+    } else {
+        Condition::Idle
+    }
+}
+
+fn is_desktop(process: &GpuProcess, policy: &Policy) -> bool {
+    let command = process.name.as_deref().unwrap_or_default();
+    // Some drivers give the whole command line, and a path may hold spaces.
+    let path = command.split(" -").next().unwrap_or(command);
+    let program = path.rsplit(['/', '\\']).next().unwrap_or(path);
+    if policy.ignored_programs().iter().any(|ignored| ignored.eq_ignore_ascii_case(program)) {
+        return true;
+    }
+    match process.kind {
+        ProcessKind::Graphics => process.memory_mib.is_none_or(|mib| mib < RENDERER_MIB),
+        // Windows lists every window like this.
+        ProcessKind::Both => command.is_empty() && process.memory_mib.is_none(),
+        ProcessKind::Compute => false,
+    }
+}
+
+fn has_unexplained_memory(reading: &CardReading, listed: &[GpuProcess], policy: &Policy) -> bool {
+    let explained =
+        listed.iter().try_fold(0u64, |sum, process| Some(sum.saturating_add(process.memory_mib?)));
+    let (Some(used), Some(explained)) = (reading.load.memory_used_mib, explained) else {
+        return false;
+    };
+    let drivers = match reading.load.memory_reserved_mib {
+        Some(_) => 0,
+        None => reading.card.memory_total_mib.unwrap_or(0) / DRIVER_SHARE,
+    };
+    used.saturating_sub(explained).saturating_sub(drivers) > policy.unexplained_memory_mib()
+}
+
+#[cfg(test)]
+mod tests {
+    use gpushare_api::telemetry::GpuLoad;
+    use gpushare_crdt::records::{Card, Setting};
+
+    use super::{ProcessKind::*, *};
+
+    fn process(name: &str, kind: ProcessKind, mib: u64) -> GpuProcess {
+        GpuProcess {
+            pid: 1,
+            user: Some("alice".into()),
+            memory_mib: Some(mib),
+            name: Some(name.into()),
+            kind,
+        }
+    }
+
+    fn card(used: u64, utilization: u32, processes: Vec<GpuProcess>) -> CardReading {
+        CardReading {
+            card: Card { memory_total_mib: Some(40_960), ..Card::default() },
+            load: GpuLoad {
+                memory_used_mib: Some(used),
+                memory_reserved_mib: Some(500),
+                utilization_percent: Some(utilization),
+                ..GpuLoad::default()
+            },
+            processes: Some(processes),
+            ..CardReading::default()
+        }
+    }
+
+    fn judged(reading: &CardReading) -> Condition {
+        judge(reading, &Policy::default())
+    }
+
+    const HIDDEN: Condition = Condition::InUse { users: Vec::new(), others: true };
+
+    #[test]
+    fn a_desktop_leaves_a_card_idle() {
+        let desktop = vec![
+            process("/usr/bin/gnome-shell", Graphics, 150),
+            process("/opt/my apps/chrome --type=gpu-process --dir=/tmp/x", Both, 700),
+        ];
+        assert_eq!(judged(&card(900, 20, desktop)), Condition::Idle);
+    }
+
+    #[test]
+    fn work_is_use_even_at_no_load() {
+        for work in
+            [process("python", Compute, 1), process("python", Both, 300), process("carla", Graphics, 6000)]
+        {
+            let used = work.memory_mib.unwrap();
+            assert_eq!(judged(&card(used, 0, vec![work])).sole_user(), Some("alice"));
+        }
+    }
+
+    #[test]
+    fn memory_or_load_that_nothing_explains_is_use() {
+        assert_eq!(judged(&card(9000, 0, vec![])), HIDDEN);
+        assert_eq!(judged(&card(0, 65, vec![])), HIDDEN);
+        assert_eq!(judged(&card(9000, 0, vec![process("python", Compute, 100)])).sole_user(), None);
+    }
+
+    #[test]
+    fn an_old_drivers_own_memory_is_not_use() {
+        let mut reading = card(912, 0, vec![]);
+        assert_eq!(judged(&reading), HIDDEN);
+        reading.load.memory_reserved_mib = None;
+        assert_eq!(judged(&reading), Condition::Idle);
+    }
+
+    #[test]
+    fn no_process_list_is_not_an_empty_one() {
+        let reading = CardReading { processes: None, ..card(0, 0, vec![]) };
+        assert!(matches!(judged(&reading), Condition::Unknown(_)));
+    }
+
+    #[test]
+    fn the_threshold_and_the_ignored_programs_are_policy() {
+        let mut policy = Policy::default();
+        policy.set("busy.memory", Setting::Mib(10_000)).unwrap();
+        policy.set("busy.ignore", Setting::Names(vec!["ollama".into()])).unwrap();
+        assert_eq!(
+            judge(&card(9000, 0, vec![process("/bin/ollama", Compute, 300)]), &policy),
+            Condition::Idle
+        );
+    }
+}

@@ -1,0 +1,87 @@
+//! Whether a card is of the kind that a request asks for, whoever has it at the moment.
+
+use gpushare_crdt::{
+    HostId,
+    records::{Card, Needs},
+};
+
+pub fn suits(needs: &Needs, host: HostId, card: &Card) -> bool {
+    let is_listed = needs.hosts.is_empty()
+        || needs.hosts.iter().any(|choice| {
+            choice.host == host && (choice.cards.is_empty() || choice.cards.contains(&card.uuid))
+        });
+    is_listed
+        && !card.mig
+        && needs
+            .model
+            .as_deref()
+            .is_none_or(|model| card.name.as_deref().is_some_and(|name| is_model(model, name)))
+        && needs
+            .min_memory_mib
+            .is_none_or(|need| card.memory_total_mib.is_some_and(|total| has_memory(need, total)))
+}
+
+/// Whether the request asks for this very card.
+pub fn names_card(needs: &Needs, host: HostId, uuid: &str) -> bool {
+    needs.hosts.iter().any(|choice| choice.host == host && choice.cards.iter().any(|named| named == uuid))
+}
+
+/// A card sold as 80 GB reports a little less, and someone who asks for `80G` means that card.
+fn has_memory(need_mib: u64, total_mib: u64) -> bool {
+    total_mib >= need_mib || (need_mib.is_multiple_of(1024) && need_mib - total_mib < 1024)
+}
+
+/// Whether `model` is part of `name`, ignoring case, spaces and dashes, without splitting a number or
+/// starting inside a word: `a40` is not an A4000, and `h200` is not a GH200.
+fn is_model(model: &str, name: &str) -> bool {
+    let name = name.as_bytes();
+    let same_kind = |a: u8, b: u8| {
+        (a.is_ascii_digit() && b.is_ascii_digit()) || (a.is_ascii_alphabetic() && b.is_ascii_alphabetic())
+    };
+    (0..name.len()).filter(|&start| start == 0 || !same_kind(name[start - 1], name[start])).any(|start| {
+        let mut rest = name[start..].iter().copied().peekable();
+        let mut last = None;
+        let matches = model.bytes().filter(|byte| !b" -_".contains(byte)).all(|wanted| {
+            last = rest.find(|byte| !b" -_".contains(byte));
+            last.is_some_and(|byte| byte.eq_ignore_ascii_case(&wanted))
+        });
+        matches
+            && last
+                .is_some_and(|last| !(last.is_ascii_digit() && rest.peek().is_some_and(u8::is_ascii_digit)))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_model_matches_as_people_write_it() {
+        for (model, name) in [
+            ("a100", "NVIDIA A100-SXM4-80GB"),
+            ("H100", "NVIDIA H100 80GB HBM3"),
+            ("rtx3090", "NVIDIA GeForce RTX 3090"),
+            ("1080 ti", "GeForce GTX 1080Ti"),
+            ("5000", "NVIDIA RTX A5000"),
+        ] {
+            assert!(is_model(model, name), "{model} should match {name}");
+        }
+        for (model, name) in [
+            ("a40", "RTX A4000"),
+            ("h200", "NVIDIA GH200"),
+            ("l4", "NVIDIA L40S"),
+            ("-", "A-100"),
+            ("é", "A100"),
+        ] {
+            assert!(!is_model(model, name), "{model} should not match {name}");
+        }
+    }
+
+    #[test]
+    fn a_size_means_what_the_maker_means() {
+        assert!(has_memory(80 * 1024, 81_559) && has_memory(24 * 1024, 24_564));
+        assert!(
+            !has_memory(81 * 1024, 81_559) && !has_memory(81_600, 81_559) && !has_memory(16 * 1024, 15_360)
+        );
+    }
+}

@@ -1,0 +1,172 @@
+//! A member's side of membership: admitting newcomers, turning strangers away, and acting on removals.
+
+use gpushare_api::FailureKind;
+use gpushare_crdt::{
+    HostId, SecretKey, Signed,
+    records::{Admission, Application, Contact, LabRecord, Record, Removal},
+};
+
+use crate::{Effect, JoinRefusal, Message, limits, node::Node};
+
+impl Node {
+    pub(super) fn on_join(&mut self, from: HostId, application: Application) {
+        if !self.is_serving() {
+            return;
+        }
+        if let Err(refusal) = self.check_application(from, &application) {
+            self.dropped.strangers += 1;
+            return self.send(from, Message::JoinRefused(refusal));
+        }
+        if !self.view.roster().contains(from) {
+            let admission = Admission { application, by: self.me, at: self.now.wall };
+            self.write(Record::Admission(Signed::new(&admission, &self.key, self.lab)));
+        }
+        self.send(from, Message::Welcome);
+    }
+
+    fn check_application(&self, from: HostId, application: &Application) -> Result<(), JoinRefusal> {
+        let roster = self.view.roster();
+        let (certificate, newcomer) = application
+            .verify(self.lab)
+            .filter(|(_, newcomer)| newcomer.host == from)
+            .ok_or(JoinRefusal::NotOurs)?;
+        if roster.contains(from) {
+            // It is asking again, because the welcome was lost.
+            Ok(())
+        } else if roster.removal(from).is_some() {
+            Err(JoinRefusal::Removed)
+        } else if let Some(host) = roster.user_of(certificate.invite) {
+            Err(JoinRefusal::Used { by: roster.known_name(host).map(String::from) })
+        } else if certificate.expires <= self.now.wall {
+            Err(JoinRefusal::Expired { at: certificate.expires })
+        } else if let Some(name) = certificate.name.filter(|name| !name.eq_ignore_ascii_case(&newcomer.name))
+        {
+            Err(JoinRefusal::ForAnotherName { name })
+        } else if roster.named(&newcomer.name).is_some() {
+            Err(JoinRefusal::NameTaken)
+        } else if roster.len() >= gpushare_crdt::limits::HOSTS {
+            Err(JoinRefusal::LabFull)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Shows a member how this host got in. It may have been off since before then, and the admitter may be now.
+    pub(super) fn introduce_self(&mut self, to: HostId) {
+        let mut chain = Vec::new();
+        let mut host = self.me;
+        while let Some(by) = self.view.roster().member(host).and_then(|member| member.admitted_by)
+            && let Some((admission, _)) = self.view.host(by).and_then(|ledger| ledger.admissions.get(&host))
+            && chain.len() < limits::ADMISSION_CHAIN
+        {
+            chain.insert(0, admission.clone());
+            host = by;
+        }
+        if !chain.is_empty() {
+            self.send(to, Message::Introduce(chain));
+        }
+    }
+
+    pub(super) fn on_stranger(&mut self, from: HostId, message: Message) {
+        match (message, self.view.roster().removal(from)) {
+            (Message::Introduce(_) | Message::Heartbeat(_) | Message::Check(_), Some(removal)) => {
+                self.send(from, Message::Removed(removal.clone()));
+            }
+            (Message::Introduce(chain), None) if self.is_serving() => {
+                chain
+                    .into_iter()
+                    .take(limits::ADMISSION_CHAIN)
+                    .for_each(|admission| self.adopt_admission(admission));
+            }
+            _ => {}
+        }
+        self.dropped.strangers += u64::from(!self.trusts(from));
+    }
+
+    /// Keeps an admission that a member signed, so that it counts without that member's ledger.
+    fn adopt_admission(&mut self, admission: Signed<Admission>) {
+        let roster = self.view.roster();
+        let is_new = admission
+            .applicant()
+            .is_some_and(|host| !roster.contains(host) && roster.removal(host).is_none());
+        let is_by_member = admission.unverified().is_some_and(|admission| roster.contains(admission.by));
+        let fits = admission.encoded_len() < gpushare_crdt::limits::RECORD_BYTES / 2;
+        if is_new && is_by_member && fits && admission.member(self.lab).is_some() {
+            self.write(Record::Admission(admission));
+            self.take_news();
+        }
+    }
+
+    pub(super) fn on_removed(&mut self, removal: &Signed<Removal>) {
+        if removal.verify(self.lab.0, self.lab).is_some_and(|removal| removal.host == self.me) {
+            self.stop_as_removed();
+        }
+    }
+
+    pub(super) fn stop_as_removed(&mut self) {
+        self.stop(FailureKind::Forbidden.because(
+            "this host was removed from its lab",
+            "to join again, delete the daemon's folder and use a new invite",
+        ));
+    }
+
+    pub(crate) fn on_members_changed(&mut self) {
+        let before: std::collections::BTreeSet<HostId> = self.view.roster().hosts().collect();
+        self.view.count_members();
+        let roster = self.view.roster();
+        if roster.removal(self.me).is_some() || (self.is_serving() && !roster.contains(self.me)) {
+            return self.stop_as_removed();
+        }
+        let gone: Vec<HostId> = self
+            .view
+            .hosts()
+            .map(|(host, _)| host)
+            .filter(|&host| host != self.me && !roster.contains(host))
+            .collect();
+        let new: Vec<HostId> =
+            roster.hosts().filter(|host| *host != self.me && !before.contains(host)).collect();
+        self.peers.retain(|&host, _| roster.contains(host) || roster.removal(host).is_none());
+        for host in gone {
+            self.archive_work_of_removed(host);
+            self.void_ledger(host);
+        }
+        for host in new {
+            self.extend_recovery();
+            self.greet(host);
+        }
+        self.reconsider_own_work();
+    }
+
+    pub(crate) fn contact(&self, host: HostId) -> Option<Contact> {
+        let roster = self.view.roster();
+        let joined_with = &roster.member(host)?.contact.addresses;
+        let addresses = self.view.profile(host).map_or(joined_with, |profile| &profile.addresses).clone();
+        Some(Contact { host, name: roster.name(host), addresses })
+    }
+
+    pub(crate) fn announce_contacts(&mut self) {
+        let mut members: Vec<Contact> =
+            self.others().into_iter().filter_map(|host| self.contact(host)).collect();
+        let unlisted =
+            |contact: &&Contact| !self.view.roster().contains(contact.host) && self.trusts(contact.host);
+        members.extend(self.contacts.iter().filter(unlisted).cloned());
+        let guests = self.passes_in_force().map(|(_, pass)| pass.key).collect();
+        // Only the last list of a step matters, and a large lab's is long.
+        self.effects.retain(|effect| !matches!(effect, Effect::Contacts { .. }));
+        self.effects.insert(0, Effect::Contacts { members, guests });
+    }
+
+    pub(crate) fn on_lab_key(&mut self, key: SecretKey) {
+        if key.public() == self.lab.0 {
+            self.lab_key = Some(key);
+            self.claim_lab_key();
+        }
+    }
+
+    /// Tells the lab that this host has the lab key, so that others honour its root as an admin.
+    pub(super) fn claim_lab_key(&mut self) {
+        if self.is_serving() && !self.view.roster().holds_lab_key(self.me) {
+            self.write_lab(vec![LabRecord::KeyHolder(self.me)]);
+        }
+    }
+}

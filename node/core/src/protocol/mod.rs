@@ -1,0 +1,98 @@
+//! What a host does with its peers, a file for each conversation.
+
+mod forwarding;
+mod gossip;
+mod granter;
+mod grants;
+mod joining;
+mod keeper;
+mod membership;
+mod reclaim;
+mod recovery;
+mod replication;
+mod rotation;
+
+pub(crate) use forwarding::{Forwarding, Outgoing};
+pub(crate) use gossip::Gossip;
+use gpushare_crdt::HostId;
+pub(crate) use granter::Granter;
+pub(crate) use joining::Joining;
+pub(crate) use keeper::Keeper;
+pub(crate) use reclaim::Reclaim;
+pub(crate) use recovery::Recovery;
+pub(crate) use replication::Wants;
+
+use crate::{
+    Message,
+    node::{Node, Phase},
+};
+
+impl Node {
+    /// Whether messages from this host are read at all.
+    pub(crate) fn trusts(&self, host: HostId) -> bool {
+        let roster = self.view.roster();
+        let is_contact =
+            || self.contacts.iter().any(|contact| contact.host == host) && roster.removal(host).is_none();
+        host != self.me && (roster.contains(host) || is_contact())
+    }
+
+    pub(crate) fn receive(&mut self, from: HostId, message: Message) {
+        match message {
+            Message::Welcome => self.on_welcome(from),
+            Message::JoinRefused(refusal) => self.on_join_refused(from, refusal),
+            _ if matches!(self.phase, Phase::Joining(_)) => {}
+            Message::Join(application) => self.on_join(from, *application),
+            Message::Removed(removal) => self.on_removed(&removal),
+            message if !self.trusts(from) => self.on_stranger(from, message),
+            Message::Introduce(_) => {}
+
+            Message::Heartbeat(heartbeat) => self.on_heartbeat(from, *heartbeat),
+            Message::WantSamples(hosts) => self.on_want_samples(from, &hosts),
+            Message::Samples(samples) => self.on_samples(from, samples),
+
+            Message::Compare(digest) => self.on_compare(from, digest),
+            Message::Have(positions) => self.on_have(from, positions),
+            Message::Pull { ledger, after } => self.on_pull(from, ledger, after),
+            Message::PullLab { heads } => self.on_pull_lab(from, &heads),
+            Message::Changes(changes) => self.on_changes(from, changes),
+            Message::Check(check) => self.on_check(from, check),
+            Message::Checked { check, mine, yours, lab } => {
+                self.on_positions(from, mine, yours, lab);
+                self.on_checked_while_starting(from, check);
+                self.on_checked_for_call(from, check, mine);
+            }
+
+            // A host that is not sure of its ledger neither grants nor refuses.
+            _ if !self.is_serving() => {}
+            Message::Offer { request, offer, cards } => self.on_offer(from, request, offer, cards),
+            Message::Accept { request, offer } => self.on_accept(from, request, offer),
+            Message::Decline(offer) => self.on_decline(from, offer),
+            Message::Refuse { request, offer, .. } => self.on_refuse(from, request, offer),
+            Message::Call(call) => self.on_forwarded_call(from, *call),
+            Message::Answer { caller_boot, serial, reply } => {
+                self.on_answer(from, caller_boot, serial, *reply)
+            }
+        }
+    }
+
+    pub(crate) fn on_link_up(&mut self, host: HostId) {
+        match &mut self.phase {
+            Phase::Joining(joining) => joining.on_link(host, true),
+            Phase::Recovering(recovery) => recovery.on_link(host, true),
+            _ => {}
+        }
+        if self.view.roster().contains(host) {
+            self.introduce_self(host);
+            self.greet(host);
+        }
+    }
+
+    pub(crate) fn on_link_down(&mut self, host: HostId) {
+        match &mut self.phase {
+            Phase::Joining(joining) => joining.on_link(host, false),
+            Phase::Recovering(recovery) => recovery.on_link(host, false),
+            _ => {}
+        }
+        self.replan |= self.peers.get_mut(&host).and_then(|peer| peer.heard_at.take()).is_some();
+    }
+}

@@ -1,0 +1,143 @@
+//! From boot to serving: a bounded moment in which peers can show that this host's disk is behind.
+
+use std::collections::BTreeSet;
+
+use gpushare_crdt::{
+    HostId,
+    planted::Fault,
+    records::{Contact, LabRecord, Member},
+};
+use rand::RngExt;
+
+use crate::{
+    Effect, Message, Now, limits,
+    node::{Node, Phase},
+};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Recovery {
+    check: u64,
+    /// Moved on whenever more members become known, since they have yet to be asked.
+    since: u64,
+    ask_at: u64,
+    answered: BTreeSet<HostId>,
+    unreachable: BTreeSet<HostId>,
+    has_explained: bool,
+}
+
+impl Recovery {
+    pub fn new(check: u64, now: Now) -> Self {
+        let (answered, unreachable) = Default::default();
+        Self { check, since: now.uptime, ask_at: now.uptime, answered, unreachable, has_explained: false }
+    }
+
+    pub fn on_link(&mut self, host: HostId, up: bool) {
+        if up {
+            self.unreachable.remove(&host);
+            self.ask_at = 0;
+        } else if self.unreachable.len() < gpushare_crdt::limits::HOSTS {
+            self.unreachable.insert(host);
+        }
+    }
+}
+
+impl Node {
+    pub(crate) fn poll_start(&mut self) {
+        match &self.phase {
+            Phase::Joining(joining) => {
+                let mut joining = joining.clone();
+                self.poll_joining(&mut joining);
+                if let Phase::Joining(current) = &mut self.phase {
+                    *current = joining;
+                }
+            }
+            Phase::Recovering(recovery) => {
+                let mut recovery = recovery.clone();
+                if self.poll_recovery(&mut recovery) {
+                    self.start_serving();
+                } else {
+                    self.phase = Phase::Recovering(recovery);
+                }
+            }
+            Phase::Stalled { .. } | Phase::Serving { .. } | Phase::Stopped => {}
+        }
+    }
+
+    pub(crate) fn on_disk_works(&mut self) {
+        if matches!(self.phase, Phase::Stalled { .. }) {
+            self.notice("the disk takes writes again".into());
+            self.phase = Phase::Recovering(Recovery::new(self.rng.random(), self.now));
+        }
+    }
+
+    pub(super) fn extend_recovery(&mut self) {
+        if let Phase::Recovering(recovery) = &mut self.phase {
+            (recovery.since, recovery.ask_at) = (self.now.uptime, 0);
+        }
+    }
+
+    pub(super) fn on_checked_while_starting(&mut self, from: HostId, check: u64) {
+        let Phase::Recovering(recovery) = &mut self.phase else { return };
+        if recovery.check == check && recovery.answered.insert(from) && recovery.answered.len() == 1 {
+            self.compare_with(from);
+        }
+    }
+
+    /// Whether the host may start to serve.
+    fn poll_recovery(&mut self, recovery: &mut Recovery) -> bool {
+        let mut unanswered: BTreeSet<HostId> =
+            self.view.roster().hosts().chain(self.contacts.iter().map(|contact| contact.host)).collect();
+        unanswered.retain(|&host| self.trusts(host) && !recovery.answered.contains(&host));
+        let is_member = self.view.roster().contains(self.me);
+        let time_is_up = self.is_due(recovery.since + limits::RECOVERY);
+        if self.is_due(recovery.ask_at) {
+            recovery.ask_at = self.after(if time_is_up { 4 * limits::RESEND } else { limits::RESEND });
+            unanswered.iter().for_each(|&host| self.send(host, Message::Check(recovery.check)));
+            if !is_member || self.ledger_is_lost {
+                self.ask_anyone_for_ledgers(&recovery.answered);
+            }
+        }
+
+        let can_found = self.ledgers.lab.is_empty() && self.lab_key.is_some() && unanswered.is_empty();
+        let is_sure = (is_member || (can_found && (time_is_up || recovery.answered.is_empty())))
+            && (!self.ledger_is_lost || unanswered.is_empty());
+        if !is_sure && time_is_up && !std::mem::replace(&mut recovery.has_explained, true) {
+            self.notice(self.not_serving().to_string());
+        }
+        let is_reclaiming =
+            self.wants.includes(self.me) && !self.is_due(recovery.since + limits::LONGEST_RECOVERY);
+        let has_heard_all = unanswered.is_subset(&recovery.unreachable) && self.wants.is_empty();
+        let has_waited = time_is_up || (has_heard_all && self.hardware.reading.is_some());
+        is_sure && (Fault::SkipReclaim.is_planted() || (has_waited && !is_reclaiming))
+    }
+
+    /// Goes on asking a host that has answered, in case what it sent was lost.
+    fn ask_anyone_for_ledgers(&mut self, answered: &BTreeSet<HostId>) {
+        if let Some(&host) = answered.iter().nth(self.rng.random_range(0..answered.len().max(1))) {
+            self.pull_lab(host);
+            self.compare_with(host);
+        }
+    }
+
+    fn start_serving(&mut self) {
+        if self.ledgers.lab.is_empty() {
+            let contact =
+                Contact { host: self.me, name: self.name.clone(), addresses: self.addresses.clone() };
+            let founder = Member { contact, invite: None, admitted_by: None, joined: self.now.wall };
+            self.write_lab(vec![LabRecord::Member(founder), LabRecord::KeyHolder(self.me)]);
+            self.take_news();
+        }
+        // A new epoch at each start, so that a disk that was rolled back can never fork an old one.
+        self.rotate();
+        self.boot = self.position(self.me).epoch;
+        self.phase = Phase::Serving { since: self.now.uptime };
+        self.ledger_is_lost = false;
+        self.contacts.clear();
+        self.announce_contacts();
+        self.claim_lab_key();
+        self.resume_own_work();
+        self.take_stock();
+        self.gossip.start_round_now();
+        self.effects.push(Effect::Serving);
+    }
+}

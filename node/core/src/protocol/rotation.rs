@@ -1,0 +1,151 @@
+//! Epochs: starting this host's ledger afresh with only the records that still matter, and the archive.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use gpushare_api::{Reservation, State};
+use gpushare_crdt::{
+    Epoch, HostId, RequestId, RequestKey, Timestamp,
+    ledger::Writer,
+    planted::Fault,
+    records::{Grant, Outcome, Record, Stage},
+};
+use rand::RngExt;
+
+use crate::{Write, limits, node::Node, view::HostView};
+
+/// Growth in bytes after which an epoch ends, however few its changes.
+const EPOCH_GROWTH_BYTES: usize = 4 * 1024 * 1024;
+/// Users whose latest request is carried over, so that `last` goes on meaning it.
+const USERS_REMEMBERED: usize = 1024;
+/// Passes and revocations are kept this long past their end, for hosts whose clocks are behind.
+const CLOCK_MARGIN_SECONDS: u64 = 7 * 86_400;
+/// Rows that the archive keeps whatever their age, so that a wrong clock cannot empty it.
+const ARCHIVE_KEPT: u32 = 10_000;
+
+impl Node {
+    pub(crate) fn rotate_if_due(&mut self) {
+        let Some((changes, bytes)) = self.ledgers.writer.as_ref().map(Writer::growth) else { return };
+        if self.is_serving() && (changes >= self.tuning.epoch_changes || bytes >= EPOCH_GROWTH_BYTES) {
+            self.rotate();
+            self.take_news();
+            // The view was replaced by its own live records, so there is nothing new to plan.
+            self.replan = false;
+        }
+    }
+
+    pub(super) fn rotate(&mut self) {
+        let lineage = self.own_lineage();
+        let counter =
+            lineage.ends.last().map_or(lineage.forgotten, |end| end.epoch.counter).saturating_add(1);
+        let epoch = Epoch { counter, random: self.rng.random() };
+        let mut records = self.view.host(self.me).map(|own| self.records_to_carry(own)).unwrap_or_default();
+        let writer = Writer::begin(self.key.clone(), self.lab, epoch, lineage.clone(), records.clone());
+        self.ledgers.replicas.remove(&self.me);
+        self.ledgers.start_epoch(self.me, writer);
+        records.push(Record::Lineage(lineage));
+        self.view.replace(self.me, records);
+
+        let kept_ms = self.view.policy().history_seconds() as i64 * 1000;
+        let before = self.now.wall.plus_millis(-kept_ms);
+        self.ledgers.commit.writes.push(Write::PruneArchive { before, keep: ARCHIVE_KEPT });
+    }
+
+    fn records_to_carry(&self, own: &HostView) -> Vec<Record> {
+        let (recent, letters) = (self.recent_requests(own), self.letters_to_keep(own));
+        let is_in_date = |expires: Timestamp| expires.plus_seconds(CLOCK_MARGIN_SECONDS) > self.now.wall;
+        let letter_exists = |id: &u64| self.view.hosts().any(|(_, ledger)| ledger.letters.contains_key(id));
+        own.records()
+            .filter(|record| match record {
+                Record::Profile(_) | Record::Lineage(_) => true,
+                Record::Admission(admission) => {
+                    admission.applicant().is_some_and(|host| self.view.roster().removal(host).is_none())
+                }
+                Record::Request(request) => !request.has_ended() || recent.contains(&request.id),
+                Record::Grant(grant) => grant.is_live() || self.keeper_needs(grant),
+                Record::Cancel(cancel) => self.may_still_apply(cancel.request),
+                Record::Letter(letter) => letters.contains(&letter.id),
+                Record::InboxMark(mark) => mark.read.iter().any(letter_exists),
+                Record::Pass(pass) => is_in_date(pass.expires) && !self.is_revoked(self.me, pass),
+                Record::Revocation(revocation) => is_in_date(revocation.expires),
+            })
+            .collect()
+    }
+
+    /// An ended grant stays until its keeper has recorded the outcome. Without it, a repeated accept would
+    /// be refused, and the keeper would bind the request again.
+    fn keeper_needs(&self, grant: &Grant) -> bool {
+        let request = self.view.request(grant.request);
+        request.is_some_and(|request| !request.has_ended()) && !Fault::DropGrantAtRotation.is_planted()
+    }
+
+    fn may_still_apply(&self, key: RequestKey) -> bool {
+        self.view.request(key).is_some_and(|request| !request.has_ended())
+            || self.view.grants_for(key).any(|(_, grant)| grant.is_live())
+    }
+
+    /// The latest to end, and each user's latest.
+    fn recent_requests(&self, own: &HostView) -> BTreeSet<RequestId> {
+        let ended_at = |stage: &Stage| match stage {
+            Stage::Ended { ending, .. } => Some(ending.at).filter(|_| ending.outcome != Outcome::Refused),
+            _ => None,
+        };
+        let mut ended: Vec<_> =
+            own.requests.values().filter(|request| ended_at(&request.stage).is_some()).collect();
+        ended.sort_by_key(|request| Reverse(ended_at(&request.stage)));
+        let mut recent: BTreeSet<RequestId> =
+            ended.iter().take(self.tuning.ended_kept).map(|request| request.id).collect();
+        ended.sort_by_key(|request| Reverse(request.claim.ticket));
+        let mut users = BTreeSet::new();
+        let latest = ended.iter().filter(|request| users.insert(&request.claim.user));
+        recent.extend(latest.take(USERS_REMEMBERED).map(|request| request.id));
+        recent
+    }
+
+    fn letters_to_keep(&self, own: &HostView) -> BTreeSet<u64> {
+        let mut letters: Vec<_> = own.letters.values().collect();
+        letters.retain(|letter| letter.sent.plus_seconds(limits::LETTER_KEPT_SECONDS) > self.now.wall);
+        letters.sort_by_key(|letter| Reverse(letter.sent));
+        let mut sent: BTreeMap<&str, usize> = BTreeMap::new();
+        letters.retain(|letter| {
+            let count = sent.entry(&letter.from).or_default();
+            *count += 1;
+            *count <= limits::LETTERS_PER_SENDER
+        });
+        letters.iter().take(limits::LETTERS).map(|letter| letter.id).collect()
+    }
+
+    /// Every host puts what it sees end into its own history.
+    pub(crate) fn archive_if_ended(&mut self, key: RequestKey) {
+        let is_history = self
+            .view
+            .entry(key)
+            .and_then(|entry| entry.ending())
+            .is_some_and(|end| end.outcome != Outcome::Refused);
+        if is_history && self.view.mark_archived(key) {
+            let row = self.view.entry(key).map(|entry| Write::Archive(Box::new(self.present(&entry, None))));
+            self.ledgers.commit.writes.extend(row);
+        }
+    }
+
+    /// Requests that a removed host kept, and that no other host has granted, end with it.
+    pub(super) fn archive_work_of_removed(&mut self, host: HostId) {
+        let entries =
+            self.view.keys().filter(|key| key.keeper == host).filter_map(|key| self.view.entry(key));
+        let lost: Vec<Write> = entries
+            .filter(|entry| entry.is_open() && entry.authority() == host)
+            .map(|entry| {
+                Write::Archive(Box::new(Reservation {
+                    state: State::Ended,
+                    ends: Some(self.now.wall),
+                    reason: None,
+                    outcome: Some(Outcome::Lost),
+                    ..self.present(&entry, None)
+                }))
+            })
+            .collect();
+        self.ledgers.commit.writes.extend(lost);
+    }
+}

@@ -1,0 +1,97 @@
+//! The records of one host's ledger.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gpushare_crdt::{
+    HostId, LabId, OfferId, PublicKey, RequestId, RequestKey, Signed,
+    records::{
+        Admission, Cancel, Grant, InboxMark, IssuedPass, Letter, Lineage, Member, Profile, Record, Request,
+        Revocation,
+    },
+};
+
+use super::News;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct HostView {
+    pub profile: Option<Profile>,
+    pub lineage: Lineage,
+    /// Only those whose signatures hold.
+    pub admissions: BTreeMap<HostId, (Signed<Admission>, Member)>,
+    pub requests: BTreeMap<RequestId, Request>,
+    pub grants: BTreeMap<OfferId, Grant>,
+    /// The grants that have not ended.
+    pub live: BTreeSet<OfferId>,
+    pub cancels: BTreeMap<RequestKey, Cancel>,
+    pub letters: BTreeMap<u64, Letter>,
+    pub inbox_marks: BTreeMap<String, InboxMark>,
+    pub passes: BTreeMap<PublicKey, IssuedPass>,
+    pub revocations: BTreeMap<PublicKey, Revocation>,
+}
+
+impl HostView {
+    /// Takes a record that no lab-wide index refers to.
+    pub(super) fn apply(&mut self, record: Record, lab: LabId, news: &mut News) {
+        match record {
+            Record::Profile(profile) => {
+                news.contacts |= self.profile.as_ref().is_none_or(|old| old.addresses != profile.addresses);
+                news.cards = true;
+                self.profile = Some(profile);
+            }
+            Record::Lineage(lineage) => self.lineage = lineage,
+            Record::Admission(admission) => {
+                let held = admission.applicant().and_then(|host| self.admissions.get(&host));
+                if held.is_none_or(|(held, _)| *held != admission)
+                    && let Some(member) = admission.member(lab)
+                {
+                    self.admissions.insert(member.contact.host, (admission, member));
+                    news.members = true;
+                }
+            }
+            Record::Letter(letter) => drop(self.letters.insert(letter.id, letter)),
+            Record::InboxMark(mark) => drop(self.inbox_marks.insert(mark.user.clone(), mark)),
+            Record::Pass(pass) => {
+                self.passes.insert(pass.key, pass);
+                news.contacts = true;
+            }
+            Record::Revocation(revocation) => {
+                self.revocations.insert(revocation.pass, revocation);
+                news.contacts = true;
+            }
+            Record::Request(_) | Record::Grant(_) | Record::Cancel(_) => {
+                unreachable!("the view indexes these")
+            }
+        }
+    }
+
+    /// The start of a view of `records`, with what need not be verified or announced again.
+    pub(super) fn successor(&mut self, records: &[Record], news: &mut News) -> Self {
+        let mut next = Self::default();
+        for record in records {
+            match record {
+                Record::Profile(_) => next.profile = self.profile.take(),
+                Record::Admission(admission) => {
+                    next.admissions
+                        .extend(admission.applicant().and_then(|host| self.admissions.remove_entry(&host)));
+                }
+                _ => {}
+            }
+        }
+        news.members |= !self.admissions.is_empty();
+        news.contacts |= !self.passes.is_empty() || !self.revocations.is_empty();
+        next
+    }
+
+    /// Every record but the lineage.
+    pub fn records(&self) -> impl Iterator<Item = Record> {
+        (self.profile.iter().cloned().map(Record::Profile))
+            .chain(self.admissions.values().map(|(admission, _)| Record::Admission(admission.clone())))
+            .chain(self.requests.values().cloned().map(Record::Request))
+            .chain(self.grants.values().cloned().map(Record::Grant))
+            .chain(self.cancels.values().cloned().map(Record::Cancel))
+            .chain(self.letters.values().cloned().map(Record::Letter))
+            .chain(self.inbox_marks.values().cloned().map(Record::InboxMark))
+            .chain(self.passes.values().cloned().map(Record::Pass))
+            .chain(self.revocations.values().cloned().map(Record::Revocation))
+    }
+}

@@ -1,0 +1,231 @@
+//! The lab's live state: the records of all ledgers, typed and indexed, and updated one record at a time.
+
+mod entry;
+mod host;
+mod roster;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub(crate) use entry::Entry;
+use gpushare_crdt::{
+    HostId, LabId, OfferId, RequestId, RequestKey, Timestamp,
+    records::{Actor, Grant, LabRecord, Profile, Record, Request, Stage},
+};
+pub(crate) use host::HostView;
+pub(crate) use roster::Roster;
+
+use crate::policy::Policy;
+
+/// Where the records about one request are, other than in its keeper's ledger.
+#[derive(Clone, Debug, Default)]
+struct Mentions {
+    grants: BTreeSet<(HostId, OfferId)>,
+    cancels: BTreeSet<HostId>,
+    archived: bool,
+}
+
+/// What has changed since the node last looked.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct News {
+    pub requests: BTreeSet<RequestKey>,
+    pub members: bool,
+    pub policy: bool,
+    /// Addresses or passes.
+    pub contacts: bool,
+    pub cards: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct View {
+    lab: LabId,
+    hosts: BTreeMap<HostId, HostView>,
+    roster: Roster,
+    policy: Policy,
+    mentions: BTreeMap<RequestKey, Mentions>,
+    /// Requests at [`Stage::Waiting`], in order of arrival.
+    line: BTreeSet<(u64, Timestamp, RequestKey)>,
+    bound: BTreeSet<RequestKey>,
+    last_ticket: u64,
+    pub news: News,
+}
+
+impl View {
+    pub fn new(lab: LabId) -> Self {
+        Self {
+            lab,
+            hosts: BTreeMap::new(),
+            roster: Roster::default(),
+            policy: Policy::default(),
+            mentions: BTreeMap::new(),
+            line: BTreeSet::new(),
+            bound: BTreeSet::new(),
+            last_ticket: 0,
+            news: News::default(),
+        }
+    }
+
+    pub fn roster(&self) -> &Roster {
+        &self.roster
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    pub fn host(&self, host: HostId) -> Option<&HostView> {
+        self.hosts.get(&host)
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = (HostId, &HostView)> {
+        self.hosts.iter().map(|(host, view)| (*host, view))
+    }
+
+    pub fn profile(&self, host: HostId) -> Option<&Profile> {
+        self.host(host)?.profile.as_ref()
+    }
+
+    pub fn request(&self, key: RequestKey) -> Option<&Request> {
+        self.host(key.keeper)?.requests.get(&key.id)
+    }
+
+    pub fn grant(&self, host: HostId, offer: OfferId) -> Option<&Grant> {
+        self.host(host)?.grants.get(&offer)
+    }
+
+    pub fn live_grants(&self, host: HostId) -> impl Iterator<Item = &Grant> {
+        self.host(host).into_iter().flat_map(|view| view.live.iter().map(|offer| &view.grants[offer]))
+    }
+
+    /// Every request that some ledger mentions, in order of id.
+    pub fn keys(&self) -> impl Iterator<Item = RequestKey> {
+        self.mentions.keys().copied()
+    }
+
+    pub fn keys_with_id(&self, id: RequestId) -> impl Iterator<Item = RequestKey> {
+        let first = RequestKey { id, keeper: gpushare_crdt::PublicKey([0; 32]) };
+        self.mentions.range(first..).map(|(key, _)| *key).take_while(move |key| key.id == id)
+    }
+
+    pub fn line(&self) -> impl Iterator<Item = RequestKey> {
+        self.line.iter().map(|(_, _, key)| *key)
+    }
+
+    pub fn bound(&self) -> impl Iterator<Item = RequestKey> {
+        self.bound.iter().copied()
+    }
+
+    pub fn next_ticket(&self) -> u64 {
+        self.last_ticket.saturating_add(1)
+    }
+
+    /// Whether this person, on the word of `via`, is an admin of the whole lab.
+    pub fn is_lab_admin(&self, actor: &Actor, via: HostId) -> bool {
+        self.policy.is_admin(&actor.user) || (actor.host_admin && self.roster.holds_lab_key(via))
+    }
+
+    /// True the first time that it is called for a request.
+    pub fn mark_archived(&mut self, key: RequestKey) -> bool {
+        self.mentions.get_mut(&key).is_some_and(|mentions| !std::mem::replace(&mut mentions.archived, true))
+    }
+
+    /// Takes one record from `author`'s ledger.
+    pub fn apply(&mut self, author: HostId, record: Record) {
+        let host = self.hosts.entry(author).or_default();
+        match record {
+            Record::Request(request) => {
+                let key = RequestKey { id: request.id, keeper: author };
+                if let Some(old) = host.requests.get(&request.id) {
+                    self.line.remove(&place(old, key));
+                    self.bound.remove(&key);
+                }
+                match request.stage {
+                    Stage::Waiting => self.line.insert(place(&request, key)),
+                    Stage::Bound(_) => self.bound.insert(key),
+                    Stage::Ended { .. } => false,
+                };
+                self.last_ticket = self.last_ticket.max(request.claim.ticket);
+                host.requests.insert(request.id, request);
+                self.mention(key);
+            }
+            Record::Grant(grant) => {
+                let (key, offer) = (grant.request, grant.offer);
+                if grant.is_live() {
+                    host.live.insert(offer)
+                } else {
+                    host.live.remove(&offer)
+                };
+                if let Some(old) = host.grants.insert(offer, grant).filter(|old| old.request != key) {
+                    self.mention(old.request).grants.remove(&(author, offer));
+                }
+                self.mention(key).grants.insert((author, offer));
+            }
+            Record::Cancel(cancel) => {
+                let key = cancel.request;
+                host.cancels.insert(key, cancel);
+                self.mention(key).cancels.insert(author);
+            }
+            other => host.apply(other, self.lab, &mut self.news),
+        }
+    }
+
+    fn mention(&mut self, key: RequestKey) -> &mut Mentions {
+        self.news.requests.insert(key);
+        self.mentions.entry(key).or_default()
+    }
+
+    /// Takes all that `author`'s ledger now holds, in place of what it held.
+    pub fn replace(&mut self, author: HostId, records: Vec<Record>) {
+        let mut old = self.hosts.remove(&author).unwrap_or_default();
+        let mut mentioned = Vec::new();
+        for request in old.requests.values() {
+            let key = RequestKey { id: request.id, keeper: author };
+            self.line.remove(&place(request, key));
+            self.bound.remove(&key);
+            self.mention(key);
+            mentioned.push(key);
+        }
+        for grant in old.grants.values() {
+            self.mention(grant.request).grants.remove(&(author, grant.offer));
+            mentioned.push(grant.request);
+        }
+        for &key in old.cancels.keys() {
+            self.mention(key).cancels.remove(&author);
+            mentioned.push(key);
+        }
+        if !records.is_empty() {
+            self.hosts.insert(author, old.successor(&records, &mut self.news));
+        }
+        records.into_iter().for_each(|record| self.apply(author, record));
+        for key in mentioned {
+            let is_unmentioned =
+                |mentions: &Mentions| mentions.grants.is_empty() && mentions.cancels.is_empty();
+            if self.request(key).is_none() && self.mentions.get(&key).is_some_and(is_unmentioned) {
+                self.mentions.remove(&key);
+            }
+        }
+    }
+
+    /// Takes all that the lab ledger holds.
+    pub fn replace_lab(&mut self, records: Vec<LabRecord>) {
+        let mut policy = Policy::default();
+        for record in &records {
+            if let LabRecord::Setting { key, value } = record {
+                // A setting that only a newer version knows is left to that version.
+                policy.set(key, value.clone()).ok();
+            }
+        }
+        self.news.policy |= policy != self.policy;
+        self.policy = policy;
+        self.roster.replace_lab(records);
+        self.news.members = true;
+    }
+
+    /// Works out who the members are, after news of admissions or removals.
+    pub fn count_members(&mut self) {
+        self.roster.count(&self.hosts);
+    }
+}
+
+fn place(request: &Request, key: RequestKey) -> (u64, Timestamp, RequestKey) {
+    (request.claim.ticket, request.claim.submitted, key)
+}

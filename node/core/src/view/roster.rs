@@ -1,0 +1,180 @@
+//! Who the members are: those that the lab key names, and those that a member admitted.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gpushare_crdt::{
+    HostId, PublicKey, Signed,
+    records::{LabRecord, Member, Removal},
+};
+
+use super::HostView;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Roster {
+    named_by_lab_key: BTreeMap<HostId, Member>,
+    removals: BTreeMap<HostId, (Signed<Removal>, Removal)>,
+    key_holders: BTreeSet<HostId>,
+    members: BTreeMap<HostId, Member>,
+    /// Members whose name was taken across a partition, with the name that they go by instead.
+    renamed: BTreeMap<HostId, String>,
+    /// In the order that people expect: `gpu2` before `gpu10`.
+    by_name: Vec<HostId>,
+}
+
+impl Roster {
+    pub fn contains(&self, host: HostId) -> bool {
+        self.members.contains_key(&host)
+    }
+
+    pub fn len(&self) -> usize {
+        self.members.len()
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = HostId> {
+        self.by_name.iter().copied()
+    }
+
+    pub fn member(&self, host: HostId) -> Option<&Member> {
+        self.members.get(&host)
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.members.values()
+    }
+
+    pub fn known_name(&self, host: HostId) -> Option<&str> {
+        Some(self.renamed.get(&host).unwrap_or(&self.members.get(&host)?.contact.name))
+    }
+
+    pub fn name(&self, host: HostId) -> String {
+        self.known_name(host).map_or_else(|| format!("removed-{}", host.short()), String::from)
+    }
+
+    /// The member with this name, in any letter case.
+    pub fn named(&self, name: &str) -> Option<HostId> {
+        self.hosts().find(|&host| self.known_name(host).is_some_and(|known| known.eq_ignore_ascii_case(name)))
+    }
+
+    pub fn is_named_by_lab_key(&self, host: HostId) -> bool {
+        self.named_by_lab_key.contains_key(&host)
+    }
+
+    pub fn holds_lab_key(&self, host: HostId) -> bool {
+        self.key_holders.contains(&host) && self.contains(host)
+    }
+
+    pub fn removal(&self, host: HostId) -> Option<&Signed<Removal>> {
+        self.removals.get(&host).map(|(signed, _)| signed)
+    }
+
+    /// The host that joined with this invite, which may since have been removed.
+    pub fn user_of(&self, invite: PublicKey) -> Option<HostId> {
+        let members = self.members().map(|member| (member.invite, member.contact.host));
+        let removed = self.removals.values().map(|(_, removal)| (removal.invite, removal.host));
+        members.chain(removed).find(|(used, _)| *used == Some(invite)).map(|(_, host)| host)
+    }
+
+    /// What went wrong while hosts could not reach each other, for an admin to put right.
+    pub fn conflicts(&self) -> Vec<String> {
+        let mut conflicts = Vec::new();
+        let mut invites = BTreeMap::new();
+        for host in self.hosts() {
+            let member = &self.members[&host];
+            if let Some(first) = member.invite.and_then(|invite| invites.insert(invite, host)) {
+                let (first, second) = (self.name(first), self.name(host));
+                conflicts.push(format!(
+                    "{first} and {second} joined with the same invite; `gpushare remove` one if it is not yours"
+                ));
+            }
+            if let Some(name) = self.renamed.get(&host) {
+                let taken = &member.contact.name;
+                conflicts.push(format!(
+                    "two hosts joined as {taken}, and the later goes by {name}; remove it and invite it under another name"
+                ));
+            }
+        }
+        conflicts
+    }
+
+    pub(super) fn replace_lab(&mut self, records: Vec<LabRecord>) {
+        for record in records {
+            match record {
+                LabRecord::Member(member) => drop(self.named_by_lab_key.insert(member.contact.host, member)),
+                LabRecord::Removal(signed) => {
+                    self.removals
+                        .extend(signed.unverified().map(|removal| (removal.host, (signed, removal))));
+                }
+                LabRecord::KeyHolder(host) => drop(self.key_holders.insert(host)),
+                LabRecord::Setting { .. } => {}
+            }
+        }
+    }
+
+    /// An admission counts only if both the host that made it and the ledger that holds it are members'.
+    pub(super) fn count(&mut self, ledgers: &BTreeMap<HostId, HostView>) {
+        let mut members = self.named_by_lab_key.clone();
+        members.retain(|host, _| !self.removals.contains_key(host));
+        let mut candidates: Vec<(HostId, &Member)> = ledgers
+            .iter()
+            .flat_map(|(holder, ledger)| ledger.admissions.values().map(|(_, member)| (*holder, member)))
+            .filter(|(_, member)| !self.removals.contains_key(&member.contact.host))
+            .collect();
+        // Oldest first, so that one pass usually does, and every host settles on the same admission.
+        candidates.sort_by_key(|(holder, member)| (member.joined, *holder));
+        loop {
+            let before = members.len();
+            for (holder, member) in &candidates {
+                let is_vouched_for = members.contains_key(holder)
+                    && member.admitted_by.is_some_and(|by| members.contains_key(&by));
+                if is_vouched_for && members.len() < gpushare_crdt::limits::HOSTS {
+                    members.entry(member.contact.host).or_insert_with(|| (*member).clone());
+                }
+            }
+            if members.len() == before {
+                break;
+            }
+        }
+        self.members = members;
+        self.settle_names();
+    }
+
+    fn settle_names(&mut self) {
+        let mut by_age: Vec<&Member> = self.members.values().collect();
+        by_age.sort_by_key(|member| (member.joined, member.contact.host));
+        let mut taken = BTreeSet::new();
+        let clashing =
+            by_age.into_iter().filter(|member| !taken.insert(member.contact.name.to_ascii_lowercase()));
+        self.renamed = clashing
+            .map(|Member { contact, .. }| {
+                (contact.host, format!("{}-{}", contact.name, contact.host.short()))
+            })
+            .collect();
+        let mut by_name: Vec<HostId> = self.members.keys().copied().collect();
+        by_name.sort_by_cached_key(|&host| natural_order(&self.name(host)));
+        self.by_name = by_name;
+    }
+}
+
+/// A key that sorts runs of digits by their value.
+fn natural_order(name: &str) -> Vec<(usize, Vec<u8>)> {
+    let name = name.to_ascii_lowercase();
+    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    runs.map(|run| match run {
+        [b'0'..=b'9', ..] => {
+            let digits: Vec<u8> = run.iter().copied().skip_while(|&digit| digit == b'0').collect();
+            (digits.len(), digits)
+        }
+        _ => (usize::MAX, run.to_vec()),
+    })
+    .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn names_sort_as_people_count() {
+        let mut names = ["gpu10", "Gpu2", "alpha", "gpu03", "gpu"];
+        names.sort_by_key(|name| super::natural_order(name));
+        assert_eq!(names, ["alpha", "gpu", "Gpu2", "gpu03", "gpu10"]);
+    }
+}
