@@ -2,9 +2,14 @@
 
 pub mod accounts;
 pub mod clients;
+mod clock;
+mod engine;
+pub mod folder;
 pub mod network;
 pub mod processes;
 pub mod sensors;
+mod start;
+pub mod store;
 
 use std::{net::SocketAddr, path::PathBuf};
 
@@ -21,6 +26,21 @@ pub struct Options {
 }
 
 /// Runs a daemon until it is told to stop.
-pub fn run(_options: Options) -> Result<(), Failure> {
-    Err(FailureKind::Failed.because("this build has no daemon", "build a later commit"))
+pub fn run(options: Options) -> Result<(), Failure> {
+    let level = std::env::var("GPUSHARE_LOG").ok().and_then(|level| level.parse().ok());
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false)
+        .with_target(false)
+        .with_max_level(level.unwrap_or(tracing::Level::INFO))
+        .try_init()
+        .ok();
+    // One thread is enough for a lab, and keeps the daemon small beside a training run.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| {
+        FailureKind::Failed.because(format!("the daemon cannot start ({error})"), "check `ulimit -a`")
+    })?;
+    let result = runtime.block_on(async { start::start(options).await?.run().await });
+    // A thread that is stuck in the name service must not keep the daemon from ending.
+    runtime.shutdown_background();
+    result
 }

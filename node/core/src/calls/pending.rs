@@ -185,7 +185,7 @@ impl Node {
                     match self.poll_wait(serial, &mut wait, timed_out, &mut outlook) {
                         Some(reply) => self.finish_call(serial, reply),
                         None => {
-                            drop(self.calls.pending.entry(serial).and_modify(|pending| pending.wait = wait))
+                            self.calls.pending.entry(serial).and_modify(|pending| pending.wait = wait);
                         }
                     }
                     continue;

@@ -1,0 +1,300 @@
+//! The loop around the core: gather what has arrived, step, commit, and only then carry out the effects.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::SocketAddr,
+    panic::{AssertUnwindSafe, catch_unwind},
+    time::Duration,
+};
+
+use gpushare_api::{Call, Failure, FailureKind, Reply, Reserve};
+use gpushare_core::{Boot, CallId, Effect, Input, Node, Origin, Tuning};
+use gpushare_crdt::{HostId, RequestId, SecretKey, records::Actor, token::Invite};
+use nix::unistd::geteuid;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::{mpsc, oneshot},
+};
+
+use crate::{
+    clients::{self, Incoming},
+    clock,
+    folder::{Folder, LAB_KEY, Membership, unusable},
+    network::{Event, Network},
+    processes,
+    sensors::{Sensors, Source},
+    store::{Loaded, Store, archive},
+};
+
+/// Inputs taken from each source for one step. They share one signature and one sync.
+pub const INPUTS_PER_STEP: usize = 128;
+
+/// Who this host is.
+pub struct Host {
+    pub folder: Folder,
+    pub key: SecretKey,
+    pub membership: Membership,
+    /// Until a member has admitted it.
+    pub invite: Option<Invite>,
+    pub addresses: Vec<SocketAddr>,
+}
+
+impl Host {
+    fn boot(&self, loaded: Loaded, disk_fault: Option<String>) -> Node {
+        let boot = Boot {
+            key: self.key.clone(),
+            lab: self.membership.lab,
+            name: self.membership.name.clone(),
+            lab_key: self.lab_key(),
+            invite: self.invite.clone(),
+            contacts: self.membership.contacts.clone(),
+            own_ledger_damaged: loaded.damaged.contains(&self.key.public().0[..]),
+            changes: loaded.changes,
+            has_served: self.membership.has_served,
+            disk_fault,
+            addresses: self.addresses.clone(),
+            machine_boot: processes::boot_id(),
+            seed: clock::seed(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            tuning: Tuning::default(),
+        };
+        Node::boot(boot, clock::now())
+    }
+
+    /// A lab runs on without its key, so a bad one is only reported.
+    fn lab_key(&self) -> Option<SecretKey> {
+        let key = self.folder.key(LAB_KEY).inspect_err(|failure| tracing::warn!("{}", failure.cause)).ok()??;
+        if key.public() != self.membership.lab.0 {
+            tracing::warn!("{} is another lab's key", self.folder.path(LAB_KEY).display());
+        }
+        Some(key)
+    }
+
+    fn update_membership(&mut self, update: impl FnOnce(&mut Membership)) {
+        let before = self.membership.clone();
+        update(&mut self.membership);
+        if self.invite.is_none()
+            && self.membership != before
+            && let Err(failure) = self.folder.save_membership(&self.membership)
+        {
+            tracing::warn!("{}", failure.cause);
+        }
+    }
+}
+
+pub struct Engine {
+    host: Host,
+    node: Node,
+    store: Store,
+    network: Network,
+    network_events: mpsc::Receiver<Event>,
+    calls: mpsc::Sender<Incoming>,
+    incoming: mpsc::Receiver<Incoming>,
+    sensors: Sensors,
+    /// Readings, and the results of effects that take time. Each source has few under way.
+    results: mpsc::UnboundedSender<Input>,
+    result_events: mpsc::UnboundedReceiver<Input>,
+
+    callers: BTreeMap<CallId, oneshot::Sender<Reply>>,
+    last_call: CallId,
+    links: BTreeSet<HostId>,
+    watched: BTreeSet<RequestId>,
+}
+
+impl Engine {
+    pub fn new(
+        host: Host,
+        (store, loaded): (Store, Loaded),
+        (network, network_events): (Network, mpsc::Receiver<Event>),
+        (calls, incoming): (mpsc::Sender<Incoming>, mpsc::Receiver<Incoming>),
+        source: Source,
+    ) -> Self {
+        let (results, result_events) = mpsc::unbounded_channel();
+        let readings = results.clone();
+        let sensors = Sensors::start(source, move |asked, reading| {
+            readings.send(Input::Reading { asked, reading: Box::new(reading) }).ok();
+        });
+        Self {
+            node: host.boot(loaded, None),
+            host,
+            store,
+            network,
+            network_events,
+            calls,
+            incoming,
+            sensors,
+            results,
+            result_events,
+            callers: BTreeMap::new(),
+            last_call: CallId(0),
+            links: BTreeSet::new(),
+            watched: BTreeSet::new(),
+        }
+    }
+
+    pub async fn run(mut self) -> Result<(), Failure> {
+        let no_signals = |error| FailureKind::Failed.because(format!("signals cannot be caught ({error})"), "check `ulimit -n`");
+        let mut terminate = signal(SignalKind::terminate()).map_err(no_signals)?;
+        let mut interrupt = signal(SignalKind::interrupt()).map_err(no_signals)?;
+        let (mut wake_at, mut last_stepped_call) = (0, self.last_call);
+        loop {
+            let mut inputs = Vec::new();
+            // Capped, because this timer stands still while the machine is suspended and the core's does not.
+            let pause = Duration::from_millis(u64::saturating_sub(wake_at, clock::now().uptime).min(10_000));
+            tokio::select! {
+                _ = terminate.recv() => break,
+                _ = interrupt.recv() => break,
+                Some(event) = self.network_events.recv() => self.take_event(event, &mut inputs),
+                Some(call) = self.incoming.recv() => self.take_call(call, &mut inputs),
+                Some(result) = self.result_events.recv() => self.take_result(result, &mut inputs),
+                () = tokio::time::sleep(pause) => {}
+            }
+            self.take_what_else_is_there(&mut inputs);
+            wake_at = self.step(inputs, last_stepped_call)?;
+            last_stepped_call = self.last_call;
+            // The tasks that send what the step produced run on this thread.
+            tokio::task::yield_now().await;
+        }
+        tracing::info!("stopping");
+        Ok(())
+    }
+
+    fn take_what_else_is_there(&mut self, inputs: &mut Vec<Input>) {
+        for _ in 0..INPUTS_PER_STEP {
+            let before = inputs.len();
+            if let Ok(event) = self.network_events.try_recv() {
+                self.take_event(event, inputs);
+            }
+            if let Ok(result) = self.result_events.try_recv() {
+                self.take_result(result, inputs);
+            }
+            if let Ok(call) = self.incoming.try_recv() {
+                self.take_call(call, inputs);
+            }
+            if inputs.len() == before {
+                break;
+            }
+        }
+    }
+
+    fn take_event(&mut self, event: Event, inputs: &mut Vec<Input>) {
+        match event {
+            Event::Frame { from, bytes } => inputs.push(Input::Frame { from, bytes }),
+            Event::Up(host) => {
+                self.links.insert(host);
+                inputs.push(Input::LinkUp(host));
+            }
+            Event::Down(host) => {
+                self.links.remove(&host);
+                inputs.push(Input::LinkDown(host));
+            }
+            Event::Addresses(addresses) => {
+                self.host.addresses.clone_from(&addresses);
+                inputs.push(Input::Addresses(addresses));
+            }
+            Event::Guest { key, stream } => drop(tokio::spawn(clients::serve_guest(key, stream, self.calls.clone()))),
+        }
+    }
+
+    fn take_result(&mut self, result: Input, inputs: &mut Vec<Input>) {
+        if let Input::ProcessesGone(id) = &result {
+            self.watched.remove(id);
+        }
+        inputs.push(result);
+    }
+
+    fn take_call(&mut self, Incoming { origin, envelope, reply }: Incoming, inputs: &mut Vec<Input>) {
+        let origin = match origin {
+            clients::Origin::Guest(key) => Origin::Guest(key),
+            clients::Origin::Local { user, uid, pid } => {
+                let is_tethered = matches!(envelope.call, Call::Reserve(Reserve { tethered: true, .. }) | Call::Finish { .. });
+                let process = pid.filter(|_| is_tethered).and_then(|pid| processes::identify(pid, uid));
+                Origin::Local { actor: Actor { user, host_admin: uid == 0 || uid == geteuid().as_raw() }, process }
+            }
+        };
+        if matches!(envelope.call, Call::Invite { .. } | Call::Remove { .. } | Call::SetPolicy { .. }) {
+            // The key may have been copied here since the daemon started.
+            inputs.extend(self.host.lab_key().map(Input::LabKey));
+        }
+        self.last_call.0 += 1;
+        self.callers.insert(self.last_call, reply);
+        inputs.push(Input::Call { id: self.last_call, origin, envelope: Box::new(envelope) });
+    }
+
+    /// Returns the uptime of the next step.
+    fn step(&mut self, inputs: Vec<Input>, last_stepped_call: CallId) -> Result<u64, Failure> {
+        let Ok(step) = catch_unwind(AssertUnwindSafe(|| self.node.step(clock::now(), inputs))) else {
+            let failure = FailureKind::Failed.because("the daemon met a bug and started afresh", "try again, and report its log");
+            return self.start_afresh(None, &failure, last_stepped_call);
+        };
+        if let Err(error) = self.store.commit(&step.commit) {
+            let cause = format!("this host cannot write to its disk ({error})");
+            let failure = FailureKind::Unreachable.because(cause, "free some space there; it resumes by itself");
+            return self.start_afresh(Some(error.to_string()), &failure, last_stepped_call);
+        }
+        step.effects.into_iter().try_for_each(|effect| self.carry_out(effect))?;
+        Ok(step.wake_at)
+    }
+
+    /// The node's memory is ahead of the disk, so it is replaced by one that knows only what was stored.
+    fn start_afresh(&mut self, disk_fault: Option<String>, failure: &Failure, last_stepped_call: CallId) -> Result<u64, Failure> {
+        tracing::error!("{failure}");
+        for (id, caller) in std::mem::take(&mut self.callers) {
+            // A call from an earlier step may have had its write stored.
+            let kind = if id <= last_stepped_call { FailureKind::InDoubt } else { failure.kind };
+            caller.send(Err(Failure { kind, ..failure.clone() })).ok();
+        }
+        let loaded = self.store.load().map_err(|error| unusable(self.store.path(), &error))?;
+        self.node = self.host.boot(loaded, disk_fault);
+        self.links.iter().for_each(|&host| drop(self.results.send(Input::LinkUp(host))));
+        self.sensors.ask(0);
+        Ok(0)
+    }
+
+    fn carry_out(&mut self, effect: Effect) -> Result<(), Failure> {
+        let results = || self.results.clone();
+        match effect {
+            Effect::Send { to, message } => self.network.send(to, message.encode().into()),
+            Effect::Reply { id, reply } => drop(self.callers.remove(&id).map(|caller| caller.send(*reply))),
+            Effect::HangUp(id) => drop(self.callers.remove(&id)),
+            Effect::Contacts { members, guests } => {
+                self.network.set_peers(members.clone(), guests);
+                self.host.update_membership(|membership| membership.contacts = members);
+            }
+            Effect::ReadGpus { serial } => self.sensors.ask(serial),
+            Effect::ReadArchive { query, filter } => {
+                let (database, results) = (self.store.path().to_owned(), results());
+                tokio::task::spawn_blocking(move || {
+                    let rows = archive::read(&database, &filter).map_err(|error| error.to_string());
+                    results.send(Input::ArchiveRows { query, rows }).ok();
+                });
+            }
+            Effect::WatchProcesses { id, process } => {
+                let results = results();
+                if self.watched.insert(id) {
+                    tokio::spawn(async move {
+                        processes::gone(id, process).await;
+                        results.send(Input::ProcessesGone(id)).ok();
+                    });
+                }
+            }
+            Effect::StopProcesses { id, process } => drop(tokio::spawn(processes::stop_orphans(id, process))),
+            Effect::ProbeDisk => {
+                if self.store.probe().is_ok() {
+                    self.results.send(Input::DiskWorks).ok();
+                }
+            }
+            Effect::Admitted => {
+                self.host.invite = None;
+                self.host.folder.save_membership(&self.host.membership)?;
+            }
+            Effect::Serving => {
+                self.host.update_membership(|membership| membership.has_served = true);
+                tracing::info!("serving as {} on {}", self.host.membership.name, self.network.local_address());
+            }
+            Effect::Exit(failure) => return Err(failure),
+            Effect::Notice(text) => tracing::info!("{text}"),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,175 @@
+//! The daemon's folder: its lock, its keys, and what it must know even when its database is gone.
+
+mod machine;
+
+use std::{
+    fs::{self, DirBuilder, File, TryLockError},
+    io::{self, Write},
+    net::SocketAddr,
+    os::unix::{
+        fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
+        net::UnixListener,
+    },
+    path::{Path, PathBuf},
+};
+
+use data_encoding::HEXLOWER_PERMISSIVE;
+use gpushare_api::{
+    Failure, FailureKind,
+    home::{Home, is_on_network_disk},
+};
+use gpushare_crdt::{LabId, SecretKey, records::Contact};
+use nix::unistd::geteuid;
+use serde::{Deserialize, Serialize};
+
+pub const HOST_KEY: &str = "host.key";
+pub const LAB_KEY: &str = "lab.key";
+pub const MEMBERSHIP: &str = "membership.json";
+pub const DATABASE: &str = "state.db";
+const MEMBERSHIP_FORMAT: u32 = 1;
+
+/// Which lab this host belongs to. It is kept apart from the database, so that a host whose database is
+/// lost can still find its peers and take its ledger back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Membership {
+    format: u32,
+    pub lab: LabId,
+    pub name: String,
+    pub listen: SocketAddr,
+    pub has_served: bool,
+    pub contacts: Vec<Contact>,
+}
+
+impl Membership {
+    pub fn new(lab: LabId, name: String, listen: SocketAddr, contacts: Vec<Contact>) -> Self {
+        Self { format: MEMBERSHIP_FORMAT, lab, name, listen, has_served: false, contacts }
+    }
+}
+
+/// A folder that this process alone uses, for as long as this lives.
+pub struct Folder {
+    home: Home,
+    _lock: File,
+}
+
+impl Folder {
+    pub fn open(home: Home) -> Result<Self, Failure> {
+        let path = &home.0;
+        if is_on_network_disk(path) {
+            let cause = format!("{} is on a network file system, and a daemon's state must be local", path.display());
+            return Err(FailureKind::Failed.because(cause, "choose a folder on this machine's disk with `--home`"));
+        }
+        if !path.is_dir() {
+            // Other users reach the socket through it, whatever the umask. Each secret has its own mode.
+            DirBuilder::new().recursive(true).mode(0o755).create(path).map_err(|error| unusable(path, &error))?;
+            fs::set_permissions(path, PermissionsExt::from_mode(0o755)).map_err(|error| unusable(path, &error))?;
+        }
+        let owner = fs::metadata(path).map_err(|error| unusable(path, &error))?.uid();
+        if owner != geteuid().as_raw() && owner != 0 {
+            let cause = format!("{} belongs to {}", path.display(), crate::accounts::user_name(owner));
+            return Err(FailureKind::Failed.because(cause, "run the daemon as that user, or choose another with `--home`"));
+        }
+        let lock = private(&path.join("lock")).map_err(|error| unusable(path, &error))?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::Error(error)) => return Err(unusable(path, &error)),
+            Err(TryLockError::WouldBlock) => {
+                let cause = format!("another daemon is already running in {}", path.display());
+                return Err(FailureKind::Failed.because(cause, "stop it first, or give this one its own `--home`"));
+            }
+        }
+        let folder = Self { home, _lock: lock };
+        machine::check(&folder)?;
+        Ok(folder)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.home.0.join(name)
+    }
+
+    /// Anyone on the host may connect: the kernel says who they are.
+    pub fn listen(&self) -> Result<UnixListener, Failure> {
+        let socket = self.home.socket();
+        fs::remove_file(&socket).ok();
+        let listener = self.home.bind().map_err(|error| unusable(&socket, &error))?;
+        fs::set_permissions(&socket, PermissionsExt::from_mode(0o666)).map_err(|error| unusable(&socket, &error))?;
+        Ok(listener)
+    }
+
+    pub fn key(&self, name: &str) -> Result<Option<SecretKey>, Failure> {
+        let Some(text) = self.read(name)? else { return Ok(None) };
+        let seed = HEXLOWER_PERMISSIVE.decode(text.trim().as_bytes()).ok().and_then(|seed| seed.try_into().ok());
+        seed.map(|seed| Some(SecretKey::from_seed(seed))).ok_or_else(|| self.damaged(name, "it is not a key"))
+    }
+
+    pub fn save_key(&self, name: &str, key: &SecretKey) -> Result<(), Failure> {
+        self.write(name, &(HEXLOWER_PERMISSIVE.encode(&key.seed()) + "\n"))
+    }
+
+    pub fn membership(&self) -> Result<Option<Membership>, Failure> {
+        let Some(text) = self.read(MEMBERSHIP)? else { return Ok(None) };
+        let damaged = |error: serde_json::Error| self.damaged(MEMBERSHIP, &error.to_string());
+        let value: serde_json::Value = serde_json::from_str(&text).map_err(damaged)?;
+        if value["format"].as_u64().is_some_and(|format| format > MEMBERSHIP_FORMAT.into()) {
+            return Err(written_by_newer(&self.path(MEMBERSHIP)));
+        }
+        serde_json::from_value(value).map_err(damaged)
+    }
+
+    pub fn save_membership(&self, membership: &Membership) -> Result<(), Failure> {
+        self.write(MEMBERSHIP, &serde_json::to_string_pretty(membership).expect("it is plain data"))
+    }
+
+    fn read(&self, name: &str) -> Result<Option<String>, Failure> {
+        match fs::read_to_string(self.path(name)) {
+            // An editor may have added a byte-order mark.
+            Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').into())),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => Err(self.damaged(name, "it is not text")),
+            Err(error) => Err(unusable(&self.path(name), &error)),
+        }
+    }
+
+    /// Replaces a file whole or not at all, and durably.
+    fn write(&self, name: &str, text: &str) -> Result<(), Failure> {
+        let (path, draft) = (self.path(name), self.path(&format!("{name}.new")));
+        let write = || {
+            let mut file = private(&draft)?;
+            file.set_len(0)?;
+            file.write_all(text.as_bytes())?;
+            file.sync_all()?;
+            fs::rename(&draft, &path)?;
+            File::open(&self.home.0)?.sync_all()
+        };
+        write().map_err(|error| unusable(&path, &error))
+    }
+
+    pub fn damaged(&self, name: &str, why: &str) -> Failure {
+        FailureKind::Failed.because(
+            format!("{} cannot be used: {why}", self.path(name).display()),
+            "restore it from a backup; or `gpushare remove` this host, delete the folder and join again",
+        )
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        fs::remove_file(self.home.socket()).ok();
+    }
+}
+
+/// Opens a file for writing that only this account can read, making it if need be.
+pub(crate) fn private(path: &Path) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(false).mode(0o600).custom_flags(libc::O_NOFOLLOW).open(path)
+}
+
+pub(crate) fn unusable(path: &Path, error: &dyn std::fmt::Display) -> Failure {
+    FailureKind::Failed.because(
+        format!("the daemon cannot use {} ({error})", path.display()),
+        "check its permissions and the free space, or choose another folder with `--home`",
+    )
+}
+
+pub(crate) fn written_by_newer(path: &Path) -> Failure {
+    FailureKind::Failed.because(format!("{} was written by a newer gpushare", path.display()), "run that version or a later one")
+}

@@ -1,0 +1,42 @@
+//! Ended reservations, each stored as the JSON that `history` prints.
+
+use std::path::Path;
+
+use gpushare_api::Reservation;
+use gpushare_core::ArchiveFilter;
+use gpushare_crdt::Timestamp;
+use rusqlite::{Connection, OpenFlags, ToSql, params};
+
+pub(super) fn add(connection: &Connection, ended: &Reservation) -> rusqlite::Result<usize> {
+    let record = serde_json::to_string(ended).expect("it is plain data");
+    let id = ended.id.map(|id| id.to_string()).unwrap_or_default();
+    let (submitted, at) = (ended.submitted.millis(), ended.ends.unwrap_or(ended.submitted).millis());
+    connection
+        .prepare_cached("INSERT OR REPLACE INTO archive VALUES (?, ?, ?, ?, ?, ?)")?
+        .execute(params![id, submitted, at, ended.user, ended.name, record])
+}
+
+pub(super) fn prune(connection: &Connection, before: Timestamp, keep: u32) -> rusqlite::Result<usize> {
+    let oldest_kept = "SELECT ended FROM archive ORDER BY ended DESC LIMIT 1 OFFSET ?2 - 1";
+    connection.execute(&format!("DELETE FROM archive WHERE ended < min(?1, ({oldest_kept}))"), params![before.millis(), keep])
+}
+
+/// Uses a connection of its own, so that a long history can be read off the daemon's thread.
+pub fn read(database: &Path, filter: &ArchiveFilter) -> rusqlite::Result<Vec<Reservation>> {
+    let connection = Connection::open_with_flags(database, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    let mut query = String::from("SELECT record FROM archive WHERE true");
+    let mut values: Vec<(&str, &dyn ToSql)> = vec![(":limit", &filter.limit)];
+    if let Some(user) = &filter.user {
+        query += " AND user = :user";
+        values.push((":user", user));
+    }
+    if let Some(called) = &filter.called {
+        // A range rather than LIKE, so that `%` and `_` in what was typed stay text.
+        query += " AND (name = :called OR (id >= lower(:called) AND id < lower(:called) || '~'))";
+        values.push((":called", called));
+    }
+    let mut select = connection.prepare(&(query + " ORDER BY ended DESC, rowid DESC LIMIT :limit"))?;
+    let records = select.query_map(&values[..], |row| row.get::<_, String>(0))?;
+    // A row that cannot be understood costs only itself.
+    records.filter_map(|record| record.map(|record| serde_json::from_str(&record).ok()).transpose()).collect()
+}

@@ -1,0 +1,178 @@
+//! The SQLite database: the log of signed changes, and the archive of what has ended.
+
+pub mod archive;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use gpushare_api::Failure;
+use gpushare_core::{Commit, Write};
+use gpushare_crdt::{encoding::digest, ledger::SignedChange};
+use rusqlite::{Connection, ErrorCode, params};
+
+use crate::{
+    clock,
+    folder::{private, unusable, written_by_newer},
+};
+
+/// Kept in SQLite's `user_version`.
+const FORMAT: u32 = 1;
+
+const SCHEMA: &str = "
+    CREATE TABLE changes (id INTEGER PRIMARY KEY, ledger BLOB NOT NULL, checksum INTEGER NOT NULL, bytes BLOB NOT NULL);
+    CREATE INDEX changes_by_ledger ON changes (ledger);
+    CREATE TABLE archive (
+        id TEXT NOT NULL, submitted INTEGER NOT NULL, ended INTEGER NOT NULL,
+        user TEXT NOT NULL, name TEXT, record TEXT NOT NULL,
+        UNIQUE (id, submitted)
+    );
+    CREATE INDEX archive_by_end ON archive (ended);
+    CREATE INDEX archive_by_user ON archive (user, ended);
+    CREATE INDEX archive_by_name ON archive (name) WHERE name IS NOT NULL;
+    CREATE TABLE probe (bytes BLOB);
+";
+
+pub struct Store {
+    path: PathBuf,
+    connection: Connection,
+    /// Whether commits are being synced, as SQLite was last told.
+    is_syncing: bool,
+}
+
+/// What was read back.
+#[derive(Debug, Default)]
+pub struct Loaded {
+    pub changes: Vec<SignedChange>,
+    /// Ledgers that were cut short at a change whose checksum was wrong.
+    pub damaged: BTreeSet<Vec<u8>>,
+}
+
+impl Store {
+    /// Opens the database and reads the log. One that SQLite cannot read is set aside for an empty one.
+    pub fn open(path: &Path) -> Result<(Self, Loaded), Failure> {
+        let opened = match Self::try_open(path) {
+            Err(error) if is_damage(&error) => {
+                let kept = set_aside(path, |from, to| fs::rename(from, to)).map_err(|error| unusable(path, &error))?;
+                tracing::error!("the database is damaged ({error}); it is kept as {}", kept.display());
+                Self::try_open(path)
+            }
+            other => other,
+        };
+        opened.map_err(|error| unusable(path, &error))?.ok_or_else(|| written_by_newer(path))
+    }
+
+    /// `None` for a database in a newer format, which is left untouched.
+    fn try_open(path: &Path) -> rusqlite::Result<Option<(Self, Loaded)>> {
+        // It holds other people's messages. SQLite gives its side files the same mode, and reports any failure.
+        private(path).ok();
+        let connection = Connection::open(path)?;
+        let format: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        if format > FORMAT {
+            return Ok(None);
+        }
+        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -512")?;
+        if format == 0 {
+            connection.execute_batch(&format!("BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT"))?;
+        }
+        let store = Self { path: path.into(), connection, is_syncing: true };
+        let loaded = store.load()?;
+        Ok(Some((store, loaded)))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn load(&self) -> rusqlite::Result<Loaded> {
+        let (mut loaded, mut cuts) = (Loaded::default(), Vec::new());
+        let mut select = self.connection.prepare("SELECT id, ledger, checksum, bytes FROM changes ORDER BY id")?;
+        let mut rows = select.query([])?;
+        while let Some(row) = rows.next()? {
+            let (ledger, change) = (row.get_ref(1)?.as_blob()?, SignedChange(row.get_ref(3)?.as_blob()?.into()));
+            if loaded.damaged.contains(ledger) {
+                continue;
+            }
+            if row.get::<_, i64>(2)? == checksum(&change) {
+                loaded.changes.push(change);
+            } else {
+                loaded.damaged.insert(ledger.to_vec());
+                cuts.push((ledger.to_vec(), row.get::<_, i64>(0)?));
+            }
+        }
+        if let Some((_, first)) = cuts.first() {
+            let kept = set_aside(&self.path, |from, to| fs::copy(from, to).map(drop));
+            let kept = kept.map_or_else(|error| format!("no copy could be kept: {error}"), |kept| format!("a copy is in {}", kept.display()));
+            tracing::error!("change {first} in the database is damaged ({kept}); what follows it is fetched from peers");
+        }
+        for (ledger, id) in cuts {
+            self.connection.execute("DELETE FROM changes WHERE ledger = ? AND id >= ?", params![ledger, id])?;
+        }
+        Ok(loaded)
+    }
+
+    /// Stores all of the writes or none.
+    pub fn commit(&mut self, commit: &Commit) -> rusqlite::Result<()> {
+        if commit.writes.is_empty() {
+            return Ok(());
+        }
+        self.set_syncing(commit.sync)?;
+        let transaction = self.connection.transaction()?;
+        for write in &commit.writes {
+            match write {
+                Write::Append(ledger, change) => transaction
+                    .prepare_cached("INSERT INTO changes (ledger, checksum, bytes) VALUES (?, ?, ?)")?
+                    .execute(params![ledger.to_bytes(), checksum(change), &change.0[..]])?,
+                Write::Clear(ledger) => {
+                    transaction.prepare_cached("DELETE FROM changes WHERE ledger = ?")?.execute([ledger.to_bytes()])?
+                }
+                Write::Archive(reservation) => archive::add(&transaction, reservation)?,
+                Write::PruneArchive { before, keep } => archive::prune(&transaction, *before, *keep)?,
+            };
+        }
+        transaction.commit()
+    }
+
+    /// Syncing the write-ahead log makes every commit before it durable too.
+    fn set_syncing(&mut self, sync: bool) -> rusqlite::Result<()> {
+        if sync != self.is_syncing {
+            self.connection.pragma_update(None, "synchronous", if sync { "FULL" } else { "NORMAL" })?;
+            self.is_syncing = sync;
+        }
+        Ok(())
+    }
+
+    /// Tries a real write, since figures for free space cannot be trusted.
+    pub fn probe(&mut self) -> rusqlite::Result<()> {
+        self.set_syncing(true)?;
+        self.connection.execute("INSERT INTO probe VALUES (randomblob(262144))", [])?;
+        self.connection.execute("DELETE FROM probe", []).map(drop)
+    }
+}
+
+fn checksum(change: &SignedChange) -> i64 {
+    digest(change).cast_signed()
+}
+
+fn is_damage(error: &rusqlite::Error) -> bool {
+    matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+        || matches!(error, rusqlite::Error::FromSqlConversionFailure(..) | rusqlite::Error::InvalidColumnType(..))
+}
+
+/// Moves or copies the database and its write-ahead log to a name that says when the damage was found.
+fn set_aside(path: &Path, transfer: fn(&Path, &Path) -> std::io::Result<()>) -> std::io::Result<PathBuf> {
+    let kept = path.with_added_extension(format!("damaged-{}", clock::now().wall.millis()));
+    let side_file = |path: &Path, suffix: &str| {
+        let mut name = path.as_os_str().to_owned();
+        name.push(suffix);
+        PathBuf::from(name)
+    };
+    for suffix in ["-wal", "-shm"] {
+        transfer(&side_file(path, suffix), &side_file(&kept, suffix)).ok();
+    }
+    transfer(path, &kept).map(|()| kept)
+}

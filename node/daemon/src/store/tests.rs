@@ -1,0 +1,95 @@
+use gpushare_api::Reservation;
+use gpushare_core::ArchiveFilter;
+use gpushare_crdt::{PublicKey, Timestamp, ledger::LedgerId};
+
+use super::*;
+
+fn append(ledger: u8, content: &str) -> Write {
+    Write::Append(LedgerId::Host(PublicKey([ledger; 32])), SignedChange(content.as_bytes().into()))
+}
+
+fn ended(id: &str, user: &str, name: Option<&str>, at: i64) -> Write {
+    let at = Timestamp::from_millis(at);
+    let json = serde_json::json!({
+        "id": id, "user": user, "name": name, "state": "ended", "gpus": [], "kind": "reservation",
+        "asked": {"hosts": []}, "submitted": at, "ends": at, "keeper": "gpu01",
+    });
+    Write::Archive(serde_json::from_value(json).unwrap())
+}
+
+/// A database that was given these writes and closed.
+fn database(writes: Vec<Write>) -> (tempfile::TempDir, PathBuf) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("state.db");
+    Store::open(&path).unwrap().0.commit(&Commit { writes, sync: true }).unwrap();
+    (folder, path)
+}
+
+fn contents(loaded: &Loaded) -> Vec<&str> {
+    loaded.changes.iter().map(|change| str::from_utf8(&change.0).unwrap()).collect()
+}
+
+fn kept_copies(folder: &tempfile::TempDir) -> usize {
+    let names = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    names.filter(|name| name.contains("damaged") && !name.ends_with("-wal") && !name.ends_with("-shm")).count()
+}
+
+#[test]
+fn changes_come_back_in_order_without_those_cleared() {
+    let clear = Write::Clear(LedgerId::Host(PublicKey([1; 32])));
+    let (_folder, path) = database(vec![append(1, "old"), append(2, "other"), clear, append(1, "new")]);
+    assert_eq!(contents(&Store::open(&path).unwrap().1), ["other", "new"]);
+}
+
+#[test]
+fn a_damaged_change_costs_the_rest_of_its_own_ledger_only() {
+    let (folder, path) = database(vec![append(1, "a1"), append(1, "a2"), append(2, "b1"), append(1, "a3")]);
+    Connection::open(&path).unwrap().execute("UPDATE changes SET bytes = zeroblob(2) WHERE id = 2", []).unwrap();
+    let (store, loaded) = Store::open(&path).unwrap();
+    assert_eq!(contents(&loaded), ["a1", "b1"]);
+    assert_eq!(loaded.damaged, BTreeSet::from([vec![1; 32]]));
+    assert_eq!(kept_copies(&folder), 1);
+    assert!(store.load().unwrap().damaged.is_empty());
+}
+
+#[test]
+fn an_unreadable_database_is_kept_and_replaced() {
+    let (folder, path) = database(vec![append(1, "a1")]);
+    fs::write(&path, vec![0; 8192]).unwrap();
+    assert!(Store::open(&path).unwrap().1.changes.is_empty());
+    assert_eq!(kept_copies(&folder), 1);
+}
+
+#[test]
+fn a_newer_database_is_refused_and_left_as_it_is() {
+    let (_folder, path) = database(vec![append(1, "a1")]);
+    Connection::open(&path).unwrap().pragma_update(None, "user_version", FORMAT + 1).unwrap();
+    let before = fs::read(&path).unwrap();
+    assert!(Store::open(&path).err().unwrap().cause.contains("newer gpushare"));
+    assert_eq!(fs::read(&path).unwrap(), before);
+}
+
+#[test]
+fn the_archive_is_searched_by_user_name_and_prefix() {
+    let rows = vec![ended("aaaa0000", "alice", Some("100%"), 1), ended("aaab0000", "bob", None, 2), ended("bbbb0000", "alice", None, 3)];
+    let (_folder, path) = database(rows);
+    let find = |user: Option<&str>, called: Option<&str>| -> Vec<String> {
+        let filter = ArchiveFilter { user: user.map(String::from), called: called.map(String::from), limit: 9 };
+        archive::read(&path, &filter).unwrap().iter().map(|row: &Reservation| row.id.unwrap().to_string()).collect()
+    };
+    assert_eq!(find(Some("alice"), None), ["bbbb0000", "aaaa0000"]);
+    assert_eq!(find(None, Some("AAA")), ["aaab0000", "aaaa0000"]);
+    assert_eq!(find(None, Some("100%")), ["aaaa0000"]);
+    assert!(find(None, Some("%")).is_empty());
+}
+
+#[test]
+fn pruning_keeps_the_newest_rows_whatever_the_clock_says() {
+    let left_after = |before, keep| {
+        let mut writes: Vec<Write> = (1..=5).map(|n| ended(&format!("a000000{n}"), "alice", None, n)).collect();
+        writes.push(Write::PruneArchive { before: Timestamp::from_millis(before), keep });
+        let (_folder, path) = database(writes);
+        archive::read(&path, &ArchiveFilter { limit: 9, ..ArchiveFilter::default() }).unwrap().len()
+    };
+    assert_eq!([left_after(3, 1), left_after(1000, 2), left_after(1000, 9)], [3, 2, 5]);
+}
