@@ -3,12 +3,10 @@ use std::{
     path::PathBuf,
 };
 
-use gpushare_api::{Failure, FailureKind};
+use gpushare_api::{Failure, FailureKind, p2p::DEFAULT_PORT};
 use gpushare_daemon::Options;
 
 use crate::{exit::Done, parse, session::Session};
-
-const DEFAULT_PORT: u16 = 7370;
 
 /// Run this host's daemon in the foreground
 #[derive(clap::Args)]

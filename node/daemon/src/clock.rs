@@ -10,7 +10,10 @@ pub fn now() -> Now {
     let wall = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     // Unlike `Instant`, this means the same after the daemon restarts, and counts time spent suspended.
     let uptime = clock_gettime(ClockId::CLOCK_BOOTTIME).expect("Linux has had this clock since 2.6.39");
-    Now { wall: Timestamp::from_millis(wall.as_millis() as i64), uptime: Duration::from(uptime).as_millis() as u64 }
+    Now {
+        wall: Timestamp::from_millis(wall.as_millis() as i64),
+        uptime: Duration::from(uptime).as_millis() as u64,
+    }
 }
 
 pub fn seed() -> [u8; 32] {

@@ -63,7 +63,8 @@ impl Host {
 
     /// A lab runs on without its key, so a bad one is only reported.
     fn lab_key(&self) -> Option<SecretKey> {
-        let key = self.folder.key(LAB_KEY).inspect_err(|failure| tracing::warn!("{}", failure.cause)).ok()??;
+        let key =
+            self.folder.key(LAB_KEY).inspect_err(|failure| tracing::warn!("{}", failure.cause)).ok()??;
         if key.public() != self.membership.lab.0 {
             tracing::warn!("{} is another lab's key", self.folder.path(LAB_KEY).display());
         }
@@ -133,7 +134,9 @@ impl Engine {
     }
 
     pub async fn run(mut self) -> Result<(), Failure> {
-        let no_signals = |error| FailureKind::Failed.because(format!("signals cannot be caught ({error})"), "check `ulimit -n`");
+        let no_signals = |error| {
+            FailureKind::Failed.because(format!("signals cannot be caught ({error})"), "check `ulimit -n`")
+        };
         let mut terminate = signal(SignalKind::terminate()).map_err(no_signals)?;
         let mut interrupt = signal(SignalKind::interrupt()).map_err(no_signals)?;
         let (mut wake_at, mut last_stepped_call) = (0, self.last_call);
@@ -192,7 +195,9 @@ impl Engine {
                 self.host.addresses.clone_from(&addresses);
                 inputs.push(Input::Addresses(addresses));
             }
-            Event::Guest { key, stream } => drop(tokio::spawn(clients::serve_guest(key, stream, self.calls.clone()))),
+            Event::Guest { key, stream } => {
+                drop(tokio::spawn(clients::serve_guest(key, stream, self.calls.clone())))
+            }
         }
     }
 
@@ -207,9 +212,15 @@ impl Engine {
         let origin = match origin {
             clients::Origin::Guest(key) => Origin::Guest(key),
             clients::Origin::Local { user, uid, pid } => {
-                let is_tethered = matches!(envelope.call, Call::Reserve(Reserve { tethered: true, .. }) | Call::Finish { .. });
+                let is_tethered = matches!(
+                    envelope.call,
+                    Call::Reserve(Reserve { tethered: true, .. }) | Call::Finish { .. }
+                );
                 let process = pid.filter(|_| is_tethered).and_then(|pid| processes::identify(pid, uid));
-                Origin::Local { actor: Actor { user, host_admin: uid == 0 || uid == geteuid().as_raw() }, process }
+                Origin::Local {
+                    actor: Actor { user, host_admin: uid == 0 || uid == geteuid().as_raw() },
+                    process,
+                }
             }
         };
         if matches!(envelope.call, Call::Invite { .. } | Call::Remove { .. } | Call::SetPolicy { .. }) {
@@ -224,12 +235,14 @@ impl Engine {
     /// Returns the uptime of the next step.
     fn step(&mut self, inputs: Vec<Input>, last_stepped_call: CallId) -> Result<u64, Failure> {
         let Ok(step) = catch_unwind(AssertUnwindSafe(|| self.node.step(clock::now(), inputs))) else {
-            let failure = FailureKind::Failed.because("the daemon met a bug and started afresh", "try again, and report its log");
+            let failure = FailureKind::Failed
+                .because("the daemon met a bug and started afresh", "try again, and report its log");
             return self.start_afresh(None, &failure, last_stepped_call);
         };
         if let Err(error) = self.store.commit(&step.commit) {
             let cause = format!("this host cannot write to its disk ({error})");
-            let failure = FailureKind::Unreachable.because(cause, "free some space there; it resumes by itself");
+            let failure =
+                FailureKind::Unreachable.because(cause, "free some space there; it resumes by itself");
             return self.start_afresh(Some(error.to_string()), &failure, last_stepped_call);
         }
         step.effects.into_iter().try_for_each(|effect| self.carry_out(effect))?;
@@ -237,7 +250,12 @@ impl Engine {
     }
 
     /// The node's memory is ahead of the disk, so it is replaced by one that knows only what was stored.
-    fn start_afresh(&mut self, disk_fault: Option<String>, failure: &Failure, last_stepped_call: CallId) -> Result<u64, Failure> {
+    fn start_afresh(
+        &mut self,
+        disk_fault: Option<String>,
+        failure: &Failure,
+        last_stepped_call: CallId,
+    ) -> Result<u64, Failure> {
         tracing::error!("{failure}");
         for (id, caller) in std::mem::take(&mut self.callers) {
             // A call from an earlier step may have had its write stored.
@@ -290,7 +308,11 @@ impl Engine {
             }
             Effect::Serving => {
                 self.host.update_membership(|membership| membership.has_served = true);
-                tracing::info!("serving as {} on {}", self.host.membership.name, self.network.local_address());
+                tracing::info!(
+                    "serving as {} on {}",
+                    self.host.membership.name,
+                    self.network.local_address()
+                );
             }
             Effect::Exit(failure) => return Err(failure),
             Effect::Notice(text) => tracing::info!("{text}"),

@@ -71,7 +71,9 @@ pub async fn start(options: Options) -> Result<Engine, Failure> {
     if is_private_home {
         match shared_socket().and_then(|address| UnixListener::bind_addr(&address)) {
             Ok(listener) => drop(tokio::spawn(clients::serve_local(listener, calls.clone()))),
-            Err(error) => tracing::warn!("other users here will not find this daemon without --home: {error}"),
+            Err(error) => {
+                tracing::warn!("other users here will not find this daemon without --home: {error}")
+            }
         }
     }
     let source = options.gpus_from.map_or(Source::Nvml, Source::File);
@@ -80,13 +82,17 @@ pub async fn start(options: Options) -> Result<Engine, Failure> {
 }
 
 fn read_invite(line: &str) -> Result<Invite, Failure> {
-    Invite::from_line(line)
-        .map_err(|error| FailureKind::Invalid.because(error.to_string(), "paste the whole line that `gpushare invite` printed"))
+    Invite::from_line(line).map_err(|error| {
+        FailureKind::Invalid.because(error.to_string(), "paste the whole line that `gpushare invite` printed")
+    })
 }
 
 fn check_name(name: &str) -> Result<(), Failure> {
     is_host_name(name).then_some(()).ok_or_else(|| {
-        FailureKind::Invalid.because(format!("`{name}` cannot be a host's name"), "give `--name` letters, digits, `-`, `_` and `.`")
+        FailureKind::Invalid.because(
+            format!("`{name}` cannot be a host's name"),
+            "give `--name` letters, digits, `-`, `_` and `.`",
+        )
     })
 }
 
@@ -97,12 +103,18 @@ fn machine_name() -> Result<String, Failure> {
 }
 
 /// The lab that the folder belongs to, if any, provided that the command agrees.
-fn stored_membership(folder: &Folder, options: &Options, invite: Option<&Invite>) -> Result<Option<Membership>, Failure> {
+fn stored_membership(
+    folder: &Folder,
+    options: &Options,
+    invite: Option<&Invite>,
+) -> Result<Option<Membership>, Failure> {
     let has_lab_key = folder.path(LAB_KEY).exists();
     // A founding that was cut off before its key was saved never happened.
-    let stored = folder.membership()?.filter(|stored| stored.has_served || has_lab_key || !stored.contacts.is_empty());
+    let stored =
+        folder.membership()?.filter(|stored| stored.has_served || has_lab_key || !stored.contacts.is_empty());
     let Some(stored) = stored else {
-        let has_history = folder.path(DATABASE).exists() && !Store::open(&folder.path(DATABASE))?.1.changes.is_empty();
+        let has_history =
+            folder.path(DATABASE).exists() && !Store::open(&folder.path(DATABASE))?.1.changes.is_empty();
         return match invite {
             None if has_history => Err(folder.damaged(MEMBERSHIP, "it is missing")),
             None if has_lab_key => Err(FailureKind::Failed.because(
@@ -150,7 +162,8 @@ async fn listen(
 ) -> Result<Network, Failure> {
     let address = asked.or(last).unwrap_or((Ipv4Addr::UNSPECIFIED, DEFAULT_PORT).into());
     if let Some(last) = last.filter(|_| address.port() == 0)
-        && let Ok(network) = Network::start(key, SocketAddr::new(address.ip(), last.port()), events.clone()).await
+        && let Ok(network) =
+            Network::start(key, SocketAddr::new(address.ip(), last.port()), events.clone()).await
     {
         return Ok(network);
     }

@@ -27,23 +27,36 @@ pub(super) fn check(folder: &Folder) -> Result<(), Failure> {
 
 /// A trait that only one side has proves nothing, and one network card in common is enough.
 fn is_another_machine(stored: &Traits, here: &Traits) -> bool {
-    stored.iter().any(|(name, stored)| here.get(name).is_some_and(|here| !here.iter().any(|value| stored.contains(value))))
+    stored.iter().any(|(name, stored)| {
+        here.get(name).is_some_and(|here| !here.iter().any(|value| stored.contains(value)))
+    })
 }
 
 fn traits() -> Traits {
     let read = |path: &Path| fs::read_to_string(path).ok().filter(|text| !text.trim().is_empty());
     let interfaces = fs::read_dir("/sys/class/net").into_iter().flatten().flatten().map(|entry| entry.path());
-    let is_burnt_in = |path: &Path| path.join("device").exists() && read(&path.join("addr_assign_type")).is_some_and(|kind| kind.trim() == "0");
+    let is_burnt_in = |path: &Path| {
+        path.join("device").exists()
+            && read(&path.join("addr_assign_type")).is_some_and(|kind| kind.trim() == "0")
+    };
     let board = read("/sys/class/dmi/id/product_uuid".as_ref());
     // A cloned disk keeps its machine-id, and only root can read the board's UUID.
-    let cards = interfaces.filter(|path| board.is_none() && is_burnt_in(path)).filter_map(|path| read(&path.join("address"))).collect();
+    let cards = interfaces
+        .filter(|path| board.is_none() && is_burnt_in(path))
+        .filter_map(|path| read(&path.join("address")))
+        .collect();
     let found: [(&str, Vec<String>); 3] = [
         ("system", read("/etc/machine-id".as_ref()).into_iter().collect()),
         ("network", cards),
         ("board", board.into_iter().collect()),
     ];
-    let digests = |values: Vec<String>| values.iter().map(|value| digest(&("gpushare", value.trim()))).collect();
-    found.into_iter().filter(|(_, values)| !values.is_empty()).map(|(name, values)| (name.into(), digests(values))).collect()
+    let digests =
+        |values: Vec<String>| values.iter().map(|value| digest(&("gpushare", value.trim()))).collect();
+    found
+        .into_iter()
+        .filter(|(_, values)| !values.is_empty())
+        .map(|(name, values)| (name.into(), digests(values)))
+        .collect()
 }
 
 #[cfg(test)]
@@ -52,7 +65,9 @@ mod tests {
 
     #[test]
     fn a_machine_differs_only_where_both_sides_have_a_trait() {
-        let machine = |traits: &[(&str, &[u64])]| traits.iter().map(|(name, values)| (name.to_string(), values.to_vec())).collect();
+        let machine = |traits: &[(&str, &[u64])]| {
+            traits.iter().map(|(name, values)| (name.to_string(), values.to_vec())).collect()
+        };
         let stored: Traits = machine(&[("system", &[1]), ("network", &[2, 3])]);
         assert!(!is_another_machine(&stored, &machine(&[("system", &[1]), ("network", &[3, 4])])));
         assert!(!is_another_machine(&stored, &machine(&[("system", &[1]), ("board", &[9])])));

@@ -56,18 +56,27 @@ impl Folder {
     pub fn open(home: Home) -> Result<Self, Failure> {
         let path = &home.0;
         if is_on_network_disk(path) {
-            let cause = format!("{} is on a network file system, and a daemon's state must be local", path.display());
-            return Err(FailureKind::Failed.because(cause, "choose a folder on this machine's disk with `--home`"));
+            let cause =
+                format!("{} is on a network file system, and a daemon's state must be local", path.display());
+            return Err(
+                FailureKind::Failed.because(cause, "choose a folder on this machine's disk with `--home`")
+            );
         }
         if !path.is_dir() {
             // Other users reach the socket through it, whatever the umask. Each secret has its own mode.
-            DirBuilder::new().recursive(true).mode(0o755).create(path).map_err(|error| unusable(path, &error))?;
-            fs::set_permissions(path, PermissionsExt::from_mode(0o755)).map_err(|error| unusable(path, &error))?;
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o755)
+                .create(path)
+                .map_err(|error| unusable(path, &error))?;
+            fs::set_permissions(path, PermissionsExt::from_mode(0o755))
+                .map_err(|error| unusable(path, &error))?;
         }
         let owner = fs::metadata(path).map_err(|error| unusable(path, &error))?.uid();
         if owner != geteuid().as_raw() && owner != 0 {
             let cause = format!("{} belongs to {}", path.display(), crate::accounts::user_name(owner));
-            return Err(FailureKind::Failed.because(cause, "run the daemon as that user, or choose another with `--home`"));
+            return Err(FailureKind::Failed
+                .because(cause, "run the daemon as that user, or choose another with `--home`"));
         }
         let lock = private(&path.join("lock")).map_err(|error| unusable(path, &error))?;
         match lock.try_lock() {
@@ -75,7 +84,9 @@ impl Folder {
             Err(TryLockError::Error(error)) => return Err(unusable(path, &error)),
             Err(TryLockError::WouldBlock) => {
                 let cause = format!("another daemon is already running in {}", path.display());
-                return Err(FailureKind::Failed.because(cause, "stop it first, or give this one its own `--home`"));
+                return Err(
+                    FailureKind::Failed.because(cause, "stop it first, or give this one its own `--home`")
+                );
             }
         }
         let folder = Self { home, _lock: lock };
@@ -92,13 +103,15 @@ impl Folder {
         let socket = self.home.socket();
         fs::remove_file(&socket).ok();
         let listener = self.home.bind().map_err(|error| unusable(&socket, &error))?;
-        fs::set_permissions(&socket, PermissionsExt::from_mode(0o666)).map_err(|error| unusable(&socket, &error))?;
+        fs::set_permissions(&socket, PermissionsExt::from_mode(0o666))
+            .map_err(|error| unusable(&socket, &error))?;
         Ok(listener)
     }
 
     pub fn key(&self, name: &str) -> Result<Option<SecretKey>, Failure> {
         let Some(text) = self.read(name)? else { return Ok(None) };
-        let seed = HEXLOWER_PERMISSIVE.decode(text.trim().as_bytes()).ok().and_then(|seed| seed.try_into().ok());
+        let seed =
+            HEXLOWER_PERMISSIVE.decode(text.trim().as_bytes()).ok().and_then(|seed| seed.try_into().ok());
         seed.map(|seed| Some(SecretKey::from_seed(seed))).ok_or_else(|| self.damaged(name, "it is not a key"))
     }
 
@@ -125,7 +138,9 @@ impl Folder {
             // An editor may have added a byte-order mark.
             Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').into())),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) if error.kind() == io::ErrorKind::InvalidData => Err(self.damaged(name, "it is not text")),
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                Err(self.damaged(name, "it is not text"))
+            }
             Err(error) => Err(unusable(&self.path(name), &error)),
         }
     }
@@ -160,7 +175,13 @@ impl Drop for Folder {
 
 /// Opens a file for writing that only this account can read, making it if need be.
 pub(crate) fn private(path: &Path) -> io::Result<File> {
-    File::options().write(true).create(true).truncate(false).mode(0o600).custom_flags(libc::O_NOFOLLOW).open(path)
+    File::options()
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .mode(0o600)
+        .custom_flags(libc::O_NOFOLLOW)
+        .open(path)
 }
 
 pub(crate) fn unusable(path: &Path, error: &dyn std::fmt::Display) -> Failure {
@@ -171,5 +192,8 @@ pub(crate) fn unusable(path: &Path, error: &dyn std::fmt::Display) -> Failure {
 }
 
 pub(crate) fn written_by_newer(path: &Path) -> Failure {
-    FailureKind::Failed.because(format!("{} was written by a newer gpushare", path.display()), "run that version or a later one")
+    FailureKind::Failed.because(
+        format!("{} was written by a newer gpushare", path.display()),
+        "run that version or a later one",
+    )
 }

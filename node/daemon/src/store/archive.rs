@@ -18,7 +18,10 @@ pub(super) fn add(connection: &Connection, ended: &Reservation) -> rusqlite::Res
 
 pub(super) fn prune(connection: &Connection, before: Timestamp, keep: u32) -> rusqlite::Result<usize> {
     let oldest_kept = "SELECT ended FROM archive ORDER BY ended DESC LIMIT 1 OFFSET ?2 - 1";
-    connection.execute(&format!("DELETE FROM archive WHERE ended < min(?1, ({oldest_kept}))"), params![before.millis(), keep])
+    connection.execute(
+        &format!("DELETE FROM archive WHERE ended < min(?1, ({oldest_kept}))"),
+        params![before.millis(), keep],
+    )
 }
 
 /// Uses a connection of its own, so that a long history can be read off the daemon's thread.

@@ -57,7 +57,8 @@ impl Store {
     pub fn open(path: &Path) -> Result<(Self, Loaded), Failure> {
         let opened = match Self::try_open(path) {
             Err(error) if is_damage(&error) => {
-                let kept = set_aside(path, |from, to| fs::rename(from, to)).map_err(|error| unusable(path, &error))?;
+                let kept = set_aside(path, |from, to| fs::rename(from, to))
+                    .map_err(|error| unusable(path, &error))?;
                 tracing::error!("the database is damaged ({error}); it is kept as {}", kept.display());
                 Self::try_open(path)
             }
@@ -75,7 +76,9 @@ impl Store {
         if format > FORMAT {
             return Ok(None);
         }
-        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -512")?;
+        connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -512",
+        )?;
         if format == 0 {
             connection.execute_batch(&format!("BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT"))?;
         }
@@ -90,10 +93,12 @@ impl Store {
 
     pub fn load(&self) -> rusqlite::Result<Loaded> {
         let (mut loaded, mut cuts) = (Loaded::default(), Vec::new());
-        let mut select = self.connection.prepare("SELECT id, ledger, checksum, bytes FROM changes ORDER BY id")?;
+        let mut select =
+            self.connection.prepare("SELECT id, ledger, checksum, bytes FROM changes ORDER BY id")?;
         let mut rows = select.query([])?;
         while let Some(row) = rows.next()? {
-            let (ledger, change) = (row.get_ref(1)?.as_blob()?, SignedChange(row.get_ref(3)?.as_blob()?.into()));
+            let (ledger, change) =
+                (row.get_ref(1)?.as_blob()?, SignedChange(row.get_ref(3)?.as_blob()?.into()));
             if loaded.damaged.contains(ledger) {
                 continue;
             }
@@ -106,11 +111,17 @@ impl Store {
         }
         if let Some((_, first)) = cuts.first() {
             let kept = set_aside(&self.path, |from, to| fs::copy(from, to).map(drop));
-            let kept = kept.map_or_else(|error| format!("no copy could be kept: {error}"), |kept| format!("a copy is in {}", kept.display()));
-            tracing::error!("change {first} in the database is damaged ({kept}); what follows it is fetched from peers");
+            let kept = kept.map_or_else(
+                |error| format!("no copy could be kept: {error}"),
+                |kept| format!("a copy is in {}", kept.display()),
+            );
+            tracing::error!(
+                "change {first} in the database is damaged ({kept}); what follows it is fetched from peers"
+            );
         }
         for (ledger, id) in cuts {
-            self.connection.execute("DELETE FROM changes WHERE ledger = ? AND id >= ?", params![ledger, id])?;
+            self.connection
+                .execute("DELETE FROM changes WHERE ledger = ? AND id >= ?", params![ledger, id])?;
         }
         Ok(loaded)
     }
@@ -127,9 +138,9 @@ impl Store {
                 Write::Append(ledger, change) => transaction
                     .prepare_cached("INSERT INTO changes (ledger, checksum, bytes) VALUES (?, ?, ?)")?
                     .execute(params![ledger.to_bytes(), checksum(change), &change.0[..]])?,
-                Write::Clear(ledger) => {
-                    transaction.prepare_cached("DELETE FROM changes WHERE ledger = ?")?.execute([ledger.to_bytes()])?
-                }
+                Write::Clear(ledger) => transaction
+                    .prepare_cached("DELETE FROM changes WHERE ledger = ?")?
+                    .execute([ledger.to_bytes()])?,
                 Write::Archive(reservation) => archive::add(&transaction, reservation)?,
                 Write::PruneArchive { before, keep } => archive::prune(&transaction, *before, *keep)?,
             };
@@ -160,7 +171,10 @@ fn checksum(change: &SignedChange) -> i64 {
 
 fn is_damage(error: &rusqlite::Error) -> bool {
     matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
-        || matches!(error, rusqlite::Error::FromSqlConversionFailure(..) | rusqlite::Error::InvalidColumnType(..))
+        || matches!(
+            error,
+            rusqlite::Error::FromSqlConversionFailure(..) | rusqlite::Error::InvalidColumnType(..)
+        )
 }
 
 /// Moves or copies the database and its write-ahead log to a name that says when the damage was found.

@@ -31,7 +31,9 @@ fn contents(loaded: &Loaded) -> Vec<&str> {
 
 fn kept_copies(folder: &tempfile::TempDir) -> usize {
     let names = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    names.filter(|name| name.contains("damaged") && !name.ends_with("-wal") && !name.ends_with("-shm")).count()
+    names
+        .filter(|name| name.contains("damaged") && !name.ends_with("-wal") && !name.ends_with("-shm"))
+        .count()
 }
 
 #[test]
@@ -44,7 +46,10 @@ fn changes_come_back_in_order_without_those_cleared() {
 #[test]
 fn a_damaged_change_costs_the_rest_of_its_own_ledger_only() {
     let (folder, path) = database(vec![append(1, "a1"), append(1, "a2"), append(2, "b1"), append(1, "a3")]);
-    Connection::open(&path).unwrap().execute("UPDATE changes SET bytes = zeroblob(2) WHERE id = 2", []).unwrap();
+    Connection::open(&path)
+        .unwrap()
+        .execute("UPDATE changes SET bytes = zeroblob(2) WHERE id = 2", [])
+        .unwrap();
     let (store, loaded) = Store::open(&path).unwrap();
     assert_eq!(contents(&loaded), ["a1", "b1"]);
     assert_eq!(loaded.damaged, BTreeSet::from([vec![1; 32]]));
@@ -71,11 +76,20 @@ fn a_newer_database_is_refused_and_left_as_it_is() {
 
 #[test]
 fn the_archive_is_searched_by_user_name_and_prefix() {
-    let rows = vec![ended("aaaa0000", "alice", Some("100%"), 1), ended("aaab0000", "bob", None, 2), ended("bbbb0000", "alice", None, 3)];
+    let rows = vec![
+        ended("aaaa0000", "alice", Some("100%"), 1),
+        ended("aaab0000", "bob", None, 2),
+        ended("bbbb0000", "alice", None, 3),
+    ];
     let (_folder, path) = database(rows);
     let find = |user: Option<&str>, called: Option<&str>| -> Vec<String> {
-        let filter = ArchiveFilter { user: user.map(String::from), called: called.map(String::from), limit: 9 };
-        archive::read(&path, &filter).unwrap().iter().map(|row: &Reservation| row.id.unwrap().to_string()).collect()
+        let filter =
+            ArchiveFilter { user: user.map(String::from), called: called.map(String::from), limit: 9 };
+        archive::read(&path, &filter)
+            .unwrap()
+            .iter()
+            .map(|row: &Reservation| row.id.unwrap().to_string())
+            .collect()
     };
     assert_eq!(find(Some("alice"), None), ["bbbb0000", "aaaa0000"]);
     assert_eq!(find(None, Some("AAA")), ["aaab0000", "aaaa0000"]);
@@ -86,7 +100,8 @@ fn the_archive_is_searched_by_user_name_and_prefix() {
 #[test]
 fn pruning_keeps_the_newest_rows_whatever_the_clock_says() {
     let left_after = |before, keep| {
-        let mut writes: Vec<Write> = (1..=5).map(|n| ended(&format!("a000000{n}"), "alice", None, n)).collect();
+        let mut writes: Vec<Write> =
+            (1..=5).map(|n| ended(&format!("a000000{n}"), "alice", None, n)).collect();
         writes.push(Write::PruneArchive { before: Timestamp::from_millis(before), keep });
         let (_folder, path) = database(writes);
         archive::read(&path, &ArchiveFilter { limit: 9, ..ArchiveFilter::default() }).unwrap().len()
