@@ -7,6 +7,7 @@ mod engine;
 pub mod folder;
 pub mod network;
 pub mod processes;
+mod procfs;
 pub mod sensors;
 mod start;
 pub mod store;

@@ -1,6 +1,160 @@
-//! Reads the GPUs and the machine.
+//! Reads the GPUs and the machine, on a thread of its own. Whether a card is free is the core's to judge.
 
-/// The body of the hidden `gpushare nvml-reader` command.
-pub fn nvml_reader() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+mod capture;
+mod machine;
+mod names;
+mod nvml;
+mod tidy;
+
+use std::{
+    path::PathBuf,
+    sync::mpsc::{self, Receiver, RecvTimeoutError, Sender},
+    thread,
+    time::{Duration, Instant},
+};
+
+use gpushare_api::telemetry::{GpuReport, Reading};
+
+pub use self::{capture::check_file, nvml::nvml_reader};
+use self::{capture::Capture, machine::Gauges, names::Names, nvml::Supervisor};
+
+/// Between readings that nobody asked for.
+const PERIOD: Duration = Duration::from_secs(2);
+/// Between checks of whether a file has changed.
+const FILE_CHECK: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    Nvml,
+    /// A saved `nvidia-smi -q -x`.
+    File(PathBuf),
+}
+
+/// Dropping it ends the thread and the NVML reader, without waiting for either.
+pub struct Sensors {
+    asks: Sender<u64>,
+}
+
+impl Sensors {
+    /// Delivers a reading at once and then every two seconds, also while the driver hangs. With each comes
+    /// the highest serial that was asked before that reading began, or 0.
+    pub fn start(source: Source, on_reading: impl Fn(u64, Reading) + Send + 'static) -> Self {
+        let (asks, asked) = mpsc::channel();
+        let started = thread::Builder::new().name("sensors".into()).spawn(move || watch(source, &asked, on_reading));
+        if let Err(error) = started {
+            tracing::error!("the GPUs will not be read, since no thread can be started: {error}");
+        }
+        Self { asks }
+    }
+
+    /// Asks for a reading as soon as possible. Asks that pile up share one.
+    pub fn ask(&self, serial: u64) {
+        self.asks.send(serial).ok();
+    }
+}
+
+enum Gpus {
+    Nvml(Supervisor),
+    File(Capture),
+}
+
+impl Gpus {
+    /// The newest report and its serial, which is lower than `serial` while the driver is slow to answer.
+    fn read(&mut self, serial: u64, names: &mut Names) -> (u64, GpuReport) {
+        match self {
+            Self::Nvml(supervisor) => supervisor.read(serial, names),
+            Self::File(capture) => {
+                capture.refresh();
+                (serial, capture.report().clone())
+            }
+        }
+    }
+
+    /// Whether there is a reason to read before the period is over.
+    fn has_news(&mut self) -> bool {
+        match self {
+            Self::Nvml(supervisor) => supervisor.is_waiting(),
+            Self::File(capture) => capture.refresh(),
+        }
+    }
+}
+
+fn watch(source: Source, asks: &Receiver<u64>, on_reading: impl Fn(u64, Reading)) {
+    let (mut gpus, simulated, check) = match source {
+        Source::Nvml => (Gpus::Nvml(Supervisor::new()), false, PERIOD),
+        Source::File(path) => (Gpus::File(Capture::new(path)), true, FILE_CHECK),
+    };
+    let mut names = Names::new();
+    let mut gauges = Gauges::new();
+    let mut asked = 0;
+    let mut due = Instant::now();
+    loop {
+        if Instant::now() >= due {
+            due = Instant::now() + PERIOD;
+            gauges.refresh(&mut names);
+        }
+        let (answered, report) = gpus.read(asked, &mut names);
+        let (machine, load) = gauges.figures();
+        on_reading(answered, Reading { simulated, machine, load, gpus: report });
+
+        loop {
+            let urgent = answered < asked || gpus.has_news();
+            let wait = if urgent { Duration::ZERO } else { check.min(due.saturating_duration_since(Instant::now())) };
+            match asks.recv_timeout(wait) {
+                Ok(serial) => break asked = asks.try_iter().fold(asked.max(serial), u64::max),
+                Err(RecvTimeoutError::Disconnected) => return,
+                Err(RecvTimeoutError::Timeout) if urgent || Instant::now() >= due => break,
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    const PATIENCE: Duration = Duration::from_secs(120);
+
+    fn capture(uuid: &str) -> String {
+        format!("<nvidia_smi_log><gpu><uuid>{uuid}</uuid></gpu></nvidia_smi_log>")
+    }
+
+    fn first_uuid(reading: &Reading) -> Option<&str> {
+        match &reading.gpus {
+            GpuReport::Cards { cards, .. } => Some(&cards[0].card.uuid),
+            _ => None,
+        }
+    }
+
+    #[test]
+    fn an_asked_reading_shows_the_file_as_it_was_at_the_ask_or_later() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, capture("GPU-0")).unwrap();
+        let (sender, readings) = mpsc::channel();
+        let sensors = Sensors::start(Source::File(file.path().into()), move |serial, reading| {
+            sender.send((serial, reading)).ok();
+        });
+        let next = || readings.recv_timeout(PATIENCE).unwrap();
+
+        let (serial, first) = next();
+        assert_eq!((serial, first_uuid(&first), first.simulated), (0, Some("GPU-0"), true));
+        assert!(first.machine.cpu_count.is_some() && first.load.ram_used_mib.is_some());
+        assert!(first.load.top_process.is_some());
+
+        // Rewrites of one length, faster than file times tick.
+        for serial in 1..=9 {
+            let uuid = format!("GPU-{serial}");
+            fs::write(&file, capture(&uuid)).unwrap();
+            sensors.ask(serial);
+            let (_, reading) = std::iter::repeat_with(next).find(|(seen, _)| *seen == serial).unwrap();
+            assert_eq!(first_uuid(&reading), Some(uuid.as_str()));
+        }
+
+        drop(sensors);
+        let end = std::iter::repeat_with(|| readings.recv_timeout(PATIENCE)).take(100).find_map(Result::err);
+        assert_eq!(end, Some(RecvTimeoutError::Disconnected));
+    }
 }

@@ -1,0 +1,182 @@
+//! The daemon's side: keeps at most one reader, and has something to report whatever that does.
+
+use std::{
+    io::{self, BufRead, BufReader, Read, Write},
+    os::unix::process::CommandExt,
+    process::{Child, Command, Stdio},
+    sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender},
+    thread,
+    time::{Duration, Instant},
+};
+
+use gpushare_api::telemetry::{GpuProcess, GpuReport};
+
+use super::{FIRST_REPORT_DEADLINE, REPORT_DEADLINE, REPORT_PREFIX};
+use crate::{
+    procfs,
+    sensors::{PERIOD, names::Names, tidy},
+};
+
+/// The wait before a new reader doubles from the first to the longest, until one has worked for that long.
+const FIRST_BACK_OFF: Duration = Duration::from_secs(1);
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(60);
+/// How long a killed reader is waited for. After that it is looked in on at each reading.
+const REAP_WAIT: Duration = Duration::from_millis(200);
+/// One line from the reader. The fullest report of the most cards takes under 1 MiB.
+const LINE_BYTES: u64 = 4 * tidy::MIB;
+
+pub struct Supervisor {
+    reader: Option<Reader>,
+    /// Killed, but stuck in the kernel. Another would only get stuck behind it.
+    dying: Option<Child>,
+    next_start: Instant,
+    back_off: Duration,
+    latest: (u64, GpuReport),
+}
+
+impl Supervisor {
+    pub fn new() -> Self {
+        let starting = GpuReport::Failed("the NVIDIA driver has not answered yet; wait for it".into());
+        Self { reader: None, dying: None, next_start: Instant::now(), back_off: FIRST_BACK_OFF, latest: (0, starting) }
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.reader.as_ref().is_some_and(|reader| reader.pending.is_some())
+    }
+
+    /// Takes at most about one period. If the reader needs longer, this repeats the last report and its serial.
+    pub fn read(&mut self, serial: u64, names: &mut Names) -> (u64, GpuReport) {
+        self.dying.take_if(|child| !matches!(child.try_wait(), Ok(None)));
+        if self.reader.is_none() && self.dying.is_none() && Instant::now() >= self.next_start {
+            match Reader::start() {
+                Ok(reader) => self.reader = Some(reader),
+                Err(error) => self.fail(&format!("the GPU reader cannot be started ({error})")),
+            }
+        }
+        if let Some(reader) = &mut self.reader {
+            match reader.poll(serial) {
+                Poll::Slow => {}
+                Poll::Report(serial, GpuReport::Cards { driver, mut cards }) => {
+                    if reader.started.elapsed() > LONGEST_BACK_OFF {
+                        self.back_off = FIRST_BACK_OFF;
+                    }
+                    let processes = cards.iter_mut().flat_map(|card| card.processes.iter_mut().flatten());
+                    processes.for_each(|process| attribute(process, names));
+                    self.latest = (serial, GpuReport::Cards { driver, cards });
+                }
+                Poll::Report(_, problem) => self.give_up(problem),
+                Poll::Hung => self.fail("the NVIDIA driver does not answer"),
+                Poll::Ended => self.fail("the NVIDIA library crashed"),
+            }
+        }
+        // A failure claims nothing about the cards, so it is as good an answer to any ask.
+        if !matches!(self.latest.1, GpuReport::Cards { .. }) {
+            self.latest.0 = serial;
+        }
+        self.latest.clone()
+    }
+
+    fn fail(&mut self, why: &str) {
+        let advice = "it is tried again, and if this lasts, check that `nvidia-smi` works";
+        self.give_up(GpuReport::Failed(tidy::line(&format!("{why}; {advice}"))));
+    }
+
+    fn give_up(&mut self, problem: GpuReport) {
+        self.stop_reader();
+        self.next_start = Instant::now() + self.back_off;
+        self.back_off = LONGEST_BACK_OFF.min(self.back_off * 2);
+        self.latest.1 = problem;
+    }
+
+    fn stop_reader(&mut self) {
+        let Some(Reader { mut child, .. }) = self.reader.take() else { return };
+        child.kill().ok();
+        let deadline = Instant::now() + REAP_WAIT;
+        while matches!(child.try_wait(), Ok(None)) {
+            if Instant::now() >= deadline {
+                self.dying = Some(child);
+                return;
+            }
+            thread::sleep(REAP_WAIT / 40);
+        }
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        self.stop_reader();
+    }
+}
+
+/// Adds the user and the program, where the pid can be trusted to mean the same here as to the driver.
+fn attribute(process: &mut GpuProcess, names: &mut Names) {
+    // In a container the driver may give the host's pids, which name unrelated processes or none.
+    let uses_a_gpu = || procfs::has_mapped(process.pid, &["/dev/nvidia", "/libcuda.", "/libnvidia-"]);
+    if procfs::in_host_pid_namespace() || uses_a_gpu() {
+        process.user = procfs::owner(process.pid).map(|owner| names.of(owner.real));
+        process.name = procfs::program(process.pid).and_then(|name| tidy::text(&name));
+    }
+}
+
+struct Reader {
+    child: Child,
+    reports: Receiver<GpuReport>,
+    started: Instant,
+    patience: Duration,
+    /// The serial of the request that it is working on, and when its time is up.
+    pending: Option<(u64, Instant)>,
+}
+
+enum Poll {
+    Report(u64, GpuReport),
+    Slow,
+    Hung,
+    Ended,
+}
+
+impl Reader {
+    fn start() -> io::Result<Self> {
+        let (output, its_end) = io::pipe()?;
+        let (sender, reports) = mpsc::sync_channel(1);
+        thread::Builder::new().name("nvml-reports".into()).spawn(move || forward(output, &sender))?;
+        // This path is the running program even after an upgrade has replaced the file.
+        let child = Command::new("/proc/self/exe")
+            .arg0("gpushare")
+            .arg("nvml-reader")
+            .stdin(Stdio::piped())
+            .stdout(its_end)
+            .stderr(Stdio::null())
+            // Out of reach of the terminal's Ctrl-C, which would look like a crash. It exits with its input.
+            .process_group(0)
+            .spawn()?;
+        Ok(Self { child, reports, started: Instant::now(), patience: FIRST_REPORT_DEADLINE, pending: None })
+    }
+
+    fn poll(&mut self, serial: u64) -> Poll {
+        if self.pending.is_none() && self.child.stdin.as_ref().is_none_or(|mut input| input.write_all(b"\n").is_err()) {
+            return Poll::Ended;
+        }
+        let (serial, deadline) = *self.pending.get_or_insert((serial, Instant::now() + self.patience));
+        match self.reports.recv_timeout(PERIOD) {
+            Ok(report) => {
+                (self.pending, self.patience) = (None, REPORT_DEADLINE);
+                Poll::Report(serial, report)
+            }
+            Err(RecvTimeoutError::Timeout) if Instant::now() < deadline => Poll::Slow,
+            Err(RecvTimeoutError::Timeout) => Poll::Hung,
+            Err(RecvTimeoutError::Disconnected) => Poll::Ended,
+        }
+    }
+}
+
+/// Ends with the reader's output, or at the first report that makes no sense.
+fn forward(output: io::PipeReader, reports: &SyncSender<GpuReport>) -> Option<()> {
+    let mut output = BufReader::new(output);
+    loop {
+        let mut line = Vec::new();
+        output.by_ref().take(LINE_BYTES).read_until(b'\n', &mut line).ok().filter(|&length| length > 0)?;
+        if let Some(json) = line.strip_prefix(REPORT_PREFIX.as_bytes()) {
+            reports.send(serde_json::from_slice(json).ok()?).ok()?;
+        }
+    }
+}
