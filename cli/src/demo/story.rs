@@ -111,7 +111,7 @@ impl Teller<'_> {
             s.hosts[0].gpus.iter().flat_map(|gpu| &gpu.holders).any(|holder| holder.note.is_some())
         })?;
         self.lab.kill(BOB.1);
-        self.say([Line::styled("(kill -9; the others notice within ten seconds)", style::FAINT)])?;
+        self.say([Line::styled("(its daemon gets SIGKILL)", style::FAINT)])?;
         self.lab.wait_to_see(ALICE, "gpu01 to fall silent", |s| s.hosts[0].state == HostState::Silent)?;
 
         self.scene("The rest go on. What cannot be seen is never handed out.")?;

@@ -65,10 +65,10 @@ pub fn host_state(host: &HostStatus) -> Line {
     match (host.state, host.silent_for_s) {
         (HostState::Up, _) if host.relayed => Line::styled("up, but only through others", style::NOTICE),
         (HostState::Up, _) => Line::styled("up", style::GOOD),
-        (HostState::Silent, Some(age)) => {
+        (HostState::Silent, Some(age @ 1..)) => {
             Line::styled(format!("silent for {}", clock::roughly(age)), style::BAD)
         }
-        (HostState::Silent, None) => Line::styled("silent", style::BAD),
+        (HostState::Silent, _) => Line::styled("silent", style::BAD),
         (HostState::Draining, _) => Line::styled("draining", style::NOTICE),
         (HostState::Drained, _) => Line::styled("drained", style::NOTICE),
     }
