@@ -15,6 +15,9 @@ pub mod store;
 use std::{net::SocketAddr, path::PathBuf};
 
 use gpushare_api::{Failure, FailureKind};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tracing::{Level, level_filters::LevelFilter};
+use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 /// What `gpushare daemon` was told.
 #[derive(Clone, Debug, Default)]
@@ -28,14 +31,8 @@ pub struct Options {
 
 /// Runs a daemon until it is told to stop.
 pub fn run(options: Options) -> Result<(), Failure> {
-    let level = std::env::var("GPUSHARE_LOG").ok().and_then(|level| level.parse().ok());
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .log_internal_errors(false)
-        .with_target(false)
-        .with_max_level(level.unwrap_or(tracing::Level::INFO))
-        .try_init()
-        .ok();
+    start_logging();
+    allow_more_descriptors();
     // One thread is enough for a lab, and keeps the daemon small beside a training run.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| {
         FailureKind::Failed.because(format!("the daemon cannot start ({error})"), "check `ulimit -a`")
@@ -44,4 +41,28 @@ pub fn run(options: Options) -> Result<(), Failure> {
     // A thread that is stuck in the name service must not keep the daemon from ending.
     runtime.shutdown_background();
     result
+}
+
+fn start_logging() {
+    let level =
+        std::env::var("GPUSHARE_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(Level::INFO);
+    // libp2p reports routine things, such as each mDNS answer, in terms that only help with debugging.
+    let libraries = if level > Level::INFO { level.into() } else { LevelFilter::OFF };
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false)
+        .with_target(false)
+        .with_max_level(level)
+        .finish()
+        .with(Targets::new().with_default(libraries).with_target("gpushare", level))
+        .try_init()
+        .ok();
+}
+
+/// The usual soft limit of 1024 is less than the connections that clients and peers may have together.
+fn allow_more_descriptors() {
+    const WANTED: u64 = 16_384;
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        setrlimit(Resource::RLIMIT_NOFILE, soft.max(WANTED).min(hard), hard).ok();
+    }
 }
