@@ -22,7 +22,7 @@ use rustix::{
     process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal, test_kill_process},
 };
 use tokio::{
-    io::{Interest, unix::AsyncFd},
+    net::unix::pipe::Receiver,
     time::{Instant, sleep},
 };
 
@@ -92,7 +92,8 @@ async fn stop_within(grace: Duration, id: RequestId, process: Process) {
 
 async fn exit_of(process: Process) {
     // Opened before the check, so that it cannot belong to a later process with the same pid.
-    let handle = open(process.pid).and_then(|fd| AsyncFd::with_interest(fd, Interest::READABLE).ok());
+    // It is never read: a pipe's receiver is only tokio's safe way to wait on a descriptor.
+    let handle = open(process.pid).and_then(|fd| Receiver::from_owned_fd_unchecked(fd).ok());
     while is_alive(process) {
         if let Some(handle) = &handle
             && handle.readable().await.is_ok()

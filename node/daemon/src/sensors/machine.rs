@@ -37,7 +37,13 @@ impl Gauges {
             machine.cpu_model = system.cpus().first().and_then(|cpu| tidy::text(cpu.brand()));
             machine.cpu_count = u32::try_from(system.cpus().len()).ok().filter(|&count| count > 0);
         }
-        Self { system, machine, load: MachineLoad::default(), looked_before: false, next_scan: Instant::now() }
+        Self {
+            system,
+            machine,
+            load: MachineLoad::default(),
+            looked_before: false,
+            next_scan: Instant::now(),
+        }
     }
 
     pub fn figures(&self) -> (Machine, MachineLoad) {
@@ -49,7 +55,8 @@ impl Gauges {
             system.refresh_cpu_usage();
             system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
             let cpu = system.global_cpu_usage();
-            self.load.cpu_percent = (self.looked_before && cpu.is_finite()).then(|| cpu.clamp(0.0, 100.0).round());
+            self.load.cpu_percent =
+                (self.looked_before && cpu.is_finite()).then(|| cpu.clamp(0.0, 100.0).round());
             self.machine.ram_total_mib = Some(system.total_memory() / MIB).filter(|&total| total > 0);
             self.load.ram_used_mib = self.machine.ram_total_mib.map(|_| system.used_memory() / MIB);
             self.looked_before = true;

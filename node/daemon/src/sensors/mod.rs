@@ -15,8 +15,8 @@ use std::{
 
 use gpushare_api::telemetry::{GpuReport, Reading};
 
-pub use self::{capture::check_file, nvml::nvml_reader};
 use self::{capture::Capture, machine::Gauges, names::Names, nvml::Supervisor};
+pub use self::{capture::check_file, nvml::nvml_reader};
 
 /// Between readings that nobody asked for.
 const PERIOD: Duration = Duration::from_secs(2);
@@ -40,7 +40,8 @@ impl Sensors {
     /// the highest serial that was asked before that reading began, or 0.
     pub fn start(source: Source, on_reading: impl Fn(u64, Reading) + Send + 'static) -> Self {
         let (asks, asked) = mpsc::channel();
-        let started = thread::Builder::new().name("sensors".into()).spawn(move || watch(source, &asked, on_reading));
+        let started =
+            thread::Builder::new().name("sensors".into()).spawn(move || watch(source, &asked, on_reading));
         if let Err(error) = started {
             tracing::error!("the GPUs will not be read, since no thread can be started: {error}");
         }
@@ -99,7 +100,11 @@ fn watch(source: Source, asks: &Receiver<u64>, on_reading: impl Fn(u64, Reading)
 
         loop {
             let urgent = answered < asked || gpus.has_news();
-            let wait = if urgent { Duration::ZERO } else { check.min(due.saturating_duration_since(Instant::now())) };
+            let wait = if urgent {
+                Duration::ZERO
+            } else {
+                check.min(due.saturating_duration_since(Instant::now()))
+            };
             match asks.recv_timeout(wait) {
                 Ok(serial) => break asked = asks.try_iter().fold(asked.max(serial), u64::max),
                 Err(RecvTimeoutError::Disconnected) => return,

@@ -66,7 +66,8 @@ impl Names {
     }
 
     fn ask(&mut self, uid: u32) {
-        self.known.entry(uid).or_insert_with(|| Entry { name: uid.to_string(), answered: None }).answered = None;
+        self.known.entry(uid).or_insert_with(|| Entry { name: uid.to_string(), answered: None }).answered =
+            None;
         self.unanswered += 1;
         self.questions.send(uid).ok();
     }

@@ -83,7 +83,8 @@ mod tests {
 
     #[test]
     fn a_process_in_both_lists_is_counted_once() {
-        let merged = processes([process(7, 180, ProcessKind::Compute), process(7, 180, ProcessKind::Graphics)]);
+        let merged =
+            processes([process(7, 180, ProcessKind::Compute), process(7, 180, ProcessKind::Graphics)]);
         assert_eq!(merged, [process(7, 180, ProcessKind::Both)]);
     }
 

@@ -107,7 +107,11 @@ struct Stamp {
 
 impl From<Metadata> for Stamp {
     fn from(file: Metadata) -> Self {
-        Self { inode: (file.dev(), file.ino()), length: file.len(), changed: (file.ctime(), file.ctime_nsec()) }
+        Self {
+            inode: (file.dev(), file.ino()),
+            length: file.len(),
+            changed: (file.ctime(), file.ctime_nsec()),
+        }
     }
 }
 
@@ -131,7 +135,9 @@ impl Capture {
         let report = match loaded {
             Ok(None) => return false,
             Ok(Some(report)) => report,
-            Err(problem) => GpuReport::Failed(tidy::line(&format!("its GPU file {problem}; {}", problem.next_step()))),
+            Err(problem) => {
+                GpuReport::Failed(tidy::line(&format!("its GPU file {problem}; {}", problem.next_step())))
+            }
         };
         let changed = report != self.report;
         self.report = report;

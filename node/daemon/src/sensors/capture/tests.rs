@@ -30,7 +30,9 @@ fn card(gpu: &str) -> CardReading {
 
 fn listed(rows: &[(&str, &str, &str)]) -> Option<Vec<GpuProcess>> {
     let row = |(pid, kind, name): &(&str, &str, &str)| {
-        format!("<process_info><pid>{pid}</pid><type>{kind}</type><process_name>{name}</process_name></process_info>")
+        format!(
+            "<process_info><pid>{pid}</pid><type>{kind}</type><process_name>{name}</process_name></process_info>"
+        )
     };
     card(&format!("<processes>{}</processes>", rows.iter().map(row).collect::<String>())).processes
 }
@@ -74,7 +76,11 @@ fn placeholders_and_nonsense_are_unknown_not_zero() {
     for value in ["N/A", "[N/A]", "Not Supported", "-", "", "-1 MiB", "2 GiB", "1e99", "NaN W"] {
         let reading = card(&CARD.replace("200 MiB", value).replace("40 %", value).replace("70.25 W", value));
         let GpuLoad { memory_used_mib, utilization_percent, power_w, .. } = reading.load;
-        assert_eq!((memory_used_mib, utilization_percent, power_w, reading.fault), (None, None, None, None), "{value}");
+        assert_eq!(
+            (memory_used_mib, utilization_percent, power_w, reading.fault),
+            (None, None, None, None),
+            "{value}"
+        );
     }
     let GpuReport::Cards { driver, .. } = parse(file(&[]).as_bytes()).unwrap() else { panic!() };
     assert_eq!((driver.driver_version.as_deref(), driver.cuda_version), (Some("550.1"), None));
@@ -110,7 +116,8 @@ fn processes_have_a_program_name_and_never_arguments_or_a_local_user() {
 
 #[test]
 fn an_instances_memory_is_not_its_cards() {
-    let mig = "<mig_mode><current_mig>Enabled</current_mig></mig_mode><mig_devices><mig_device><index>2</index>
+    let mig =
+        "<mig_mode><current_mig>Enabled</current_mig></mig_mode><mig_devices><mig_device><index>2</index>
         <fb_memory_usage><total>100 MiB</total></fb_memory_usage></mig_device></mig_devices>";
     let reading = card(&format!("{mig}{CARD}"));
     assert_eq!((reading.card.mig, reading.card.memory_total_mib), (true, Some(1000)));
@@ -181,7 +188,9 @@ fn start_up_names_the_file_and_the_command_that_makes_one() {
     let (huge, pipe) = (folder.path().join("huge"), folder.path().join("pipe"));
     File::create(&huge).unwrap().set_len(FILE_MIB * tidy::MIB + 1).unwrap();
     nix::unistd::mkfifo(&pipe, nix::sys::stat::Mode::S_IRWXU).unwrap();
-    for (path, cause) in [(folder.path().join("absent"), "does not exist"), (huge, "is larger"), (pipe, "is a")] {
+    for (path, cause) in
+        [(folder.path().join("absent"), "does not exist"), (huge, "is larger"), (pipe, "is a")]
+    {
         let failure = check_file(&path).unwrap_err();
         assert!(failure.cause.starts_with(&format!("{} {cause}", path.display())), "{failure}");
         assert!(failure.next_step.contains("nvidia-smi -q -x"));
@@ -194,7 +203,8 @@ fn a_spoilt_file_fails_and_then_recovers() {
     let path = folder.path().join("gpus.xml");
     let good = file(&[CARD]);
     let mut capture = Capture::new(path.clone());
-    let spoilers: [&dyn Fn() -> io::Result<()>; 2] = [&|| fs::write(&path, &good[..300]), &|| fs::remove_file(&path)];
+    let spoilers: [&dyn Fn() -> io::Result<()>; 2] =
+        [&|| fs::write(&path, &good[..300]), &|| fs::remove_file(&path)];
     for spoil in spoilers.into_iter().cycle().take(4) {
         fs::write(&path, &good).unwrap();
         assert!(capture.refresh() && !capture.refresh());

@@ -65,7 +65,8 @@ fn escape_process_names(mut xml: &str, out: &mut String) {
     {
         out.push_str(&xml[..start]);
         let name = &xml[start..start + length];
-        let name = name.trim().strip_prefix("<![CDATA[").and_then(|name| name.strip_suffix("]]>")).unwrap_or(name);
+        let name =
+            name.trim().strip_prefix("<![CDATA[").and_then(|name| name.strip_suffix("]]>")).unwrap_or(name);
         for (at, c) in name.char_indices() {
             match c {
                 '<' => out.push_str("&lt;"),

@@ -16,7 +16,8 @@ use crate::sensors::tidy;
 const NODES: u32 = 1_000_000;
 
 /// What nvidia-smi writes in place of a value, in lower case.
-const PLACEHOLDERS: [&str; 6] = ["n/a", "-", "not supported", "not found", "insufficient permissions", "unknown"];
+const PLACEHOLDERS: [&str; 6] =
+    ["n/a", "-", "not supported", "not found", "insufficient permissions", "unknown"];
 const ERRORS: [&str; 4] = ["unknown error", "err!", LOST, NEEDS_RESET];
 const LOST: &str = "gpu is lost";
 const NEEDS_RESET: &str = "gpu requires reset";
@@ -82,16 +83,19 @@ fn card(index: u32, gpu: Element) -> CardReading {
 
 fn fault(gpu: Element) -> Option<&'static str> {
     // An error from a fan or a sensor alone does not stop a card from working.
-    let vital = ["", "uuid", "product_name", "fb_memory_usage/total", "fb_memory_usage/used", "utilization/gpu_util"];
+    let vital =
+        ["", "uuid", "product_name", "fb_memory_usage/total", "fb_memory_usage/used", "utilization/gpu_util"];
     let anywhere = |words| {
-        let values = gpu.0.descendants().filter(|node| node.is_element() && !node.has_tag_name("process_name"));
+        let values =
+            gpu.0.descendants().filter(|node| node.is_element() && !node.has_tag_name("process_name"));
         values.map(Element).any(|value| value.says("", words))
     };
     if anywhere(&[LOST]) {
         Some(tidy::LOST)
     } else if anywhere(&[NEEDS_RESET])
         || gpu.says("gpu_reset_status/reset_required", &["yes"])
-        || gpu.says("gpu_recovery_action", &["reset", "gpu reset", "reboot", "node reboot", "drain and reset"])
+        || gpu
+            .says("gpu_recovery_action", &["reset", "gpu reset", "reboot", "node reboot", "drain and reset"])
     {
         Some(tidy::NEEDS_RESET)
     } else if vital.iter().any(|path| gpu.says(path, &ERRORS)) {
@@ -169,7 +173,8 @@ impl<'a> Element<'a> {
     }
 
     fn text(self, path: &str) -> Option<String> {
-        self.raw(path).filter(|raw| !raw.is_empty() && !is_among(raw, &PLACEHOLDERS) && !is_among(raw, &ERRORS))
+        self.raw(path)
+            .filter(|raw| !raw.is_empty() && !is_among(raw, &PLACEHOLDERS) && !is_among(raw, &ERRORS))
     }
 
     /// A figure in any other unit is unknown rather than wrong.

@@ -40,7 +40,8 @@ pub fn read(nvml: &Nvml, known: &Card) -> CardReading {
     let memory = probe.memory(&device);
     card.memory_total_mib = memory.total.or(card.memory_total_mib);
     let load = probe.load(&device, &memory);
-    let (mig_instances, their_processes) = if card.mig { probe.instances(&device) } else { (Vec::new(), None) };
+    let (mig_instances, their_processes) =
+        if card.mig { probe.instances(&device) } else { (Vec::new(), None) };
     // Under MIG only root may list the whole card's processes.
     let processes = probe.processes(&device).or(their_processes).map(tidy::processes);
     match probe.fault {
@@ -65,8 +66,9 @@ fn fault(error: &NvmlError) -> Option<&'static str> {
 }
 
 fn refusal(error: &NvmlError) -> Option<&'static str> {
-    matches!(error, NvmlError::NoPermission | NvmlError::OperatingSystem)
-        .then_some("the daemon may not open it; check the permissions of /dev/nvidia* and the daemon's cgroup")
+    matches!(error, NvmlError::NoPermission | NvmlError::OperatingSystem).then_some(
+        "the daemon may not open it; check the permissions of /dev/nvidia* and the daemon's cgroup",
+    )
 }
 
 #[derive(Default)]
@@ -94,7 +96,11 @@ impl Probe {
     fn memory(&mut self, device: &Device) -> Memory {
         let mib = |bytes: u64| Some(bytes / MIB);
         if let Some(memory) = self.value(device.memory_info()) {
-            return Memory { total: mib(memory.total), used: mib(memory.used), reserved: mib(memory.reserved) };
+            return Memory {
+                total: mib(memory.total),
+                used: mib(memory.used),
+                reserved: mib(memory.reserved),
+            };
         }
         // Not only for a missing symbol: under WSL the newer call is there and fails.
         self.value(raw::memory_v1(device))
@@ -111,7 +117,9 @@ impl Probe {
             memory_reserved_mib: memory.reserved,
             utilization_percent: utilization.as_ref().map(|rates| rates.gpu),
             memory_utilization_percent: utilization.as_ref().map(|rates| rates.memory),
-            temperature_c: self.value(device.temperature(TemperatureSensor::Gpu)).and_then(|c| c.try_into().ok()),
+            temperature_c: self
+                .value(device.temperature(TemperatureSensor::Gpu))
+                .and_then(|c| c.try_into().ok()),
             // The first fan, without asking how many there are: drivers before 510 cannot say.
             fan_percent: self.value(device.fan_speed(0)),
             power_w: self.value(device.power_usage()).map(watts),
@@ -122,9 +130,11 @@ impl Probe {
     /// `None` without the compute list. The graphics list only explains memory, so it may be missing.
     fn processes(&mut self, device: &Device) -> Option<Vec<GpuProcess>> {
         let compute = list(|| device.running_compute_processes_v2(), || device.running_compute_processes());
-        let graphics = list(|| device.running_graphics_processes_v2(), || device.running_graphics_processes());
+        let graphics =
+            list(|| device.running_graphics_processes_v2(), || device.running_graphics_processes());
         let compute = self.value(compute)?.into_iter().map(|info| process(&info, ProcessKind::Compute));
-        let graphics = self.value(graphics).into_iter().flatten().map(|info| process(&info, ProcessKind::Graphics));
+        let graphics =
+            self.value(graphics).into_iter().flatten().map(|info| process(&info, ProcessKind::Graphics));
         Some(compute.chain(graphics).collect())
     }
 

@@ -55,11 +55,12 @@ fn explain(error: &NvmlError) -> GpuReport {
             "libnvidia-ml.so.1 cannot be loaded; if this host has GPUs, install the NVIDIA driver".into(),
         ),
         NvmlError::DriverNotLoaded => GpuReport::NoDriver(
-            "the NVIDIA driver is not loaded; if this host has GPUs, run `nvidia-smi` as root or reboot".into(),
+            "the NVIDIA driver is not loaded; if this host has GPUs, run `nvidia-smi` as root or reboot"
+                .into(),
         ),
-        NvmlError::LibRmVersionMismatch => {
-            failed("the NVIDIA driver and its library differ in version, as after an upgrade; reboot the host")
-        }
+        NvmlError::LibRmVersionMismatch => failed(
+            "the NVIDIA driver and its library differ in version, as after an upgrade; reboot the host",
+        ),
         NvmlError::NoPermission | NvmlError::OperatingSystem => {
             failed("the daemon may not use the NVIDIA driver; check the permissions of /dev/nvidia*")
         }
@@ -83,8 +84,9 @@ impl Session {
         let cuda = nvml.sys_cuda_driver_version().ok().filter(|&version| version > 0);
         let driver = Driver {
             driver_version: nvml.sys_driver_version().ok().and_then(|version| tidy::version(&version)),
-            cuda_version: cuda
-                .map(|version| format!("{}.{}", cuda_driver_version_major(version), cuda_driver_version_minor(version))),
+            cuda_version: cuda.map(|version| {
+                format!("{}.{}", cuda_driver_version_major(version), cuda_driver_version_minor(version))
+            }),
         };
         Ok(Self { nvml, driver, workers: Vec::new() })
     }

@@ -37,7 +37,13 @@ pub struct Supervisor {
 impl Supervisor {
     pub fn new() -> Self {
         let starting = GpuReport::Failed("the NVIDIA driver has not answered yet; wait for it".into());
-        Self { reader: None, dying: None, next_start: Instant::now(), back_off: FIRST_BACK_OFF, latest: (0, starting) }
+        Self {
+            reader: None,
+            dying: None,
+            next_start: Instant::now(),
+            back_off: FIRST_BACK_OFF,
+            latest: (0, starting),
+        }
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -69,8 +75,8 @@ impl Supervisor {
                 Poll::Ended => self.fail("the NVIDIA library crashed"),
             }
         }
-        // A failure claims nothing about the cards, so it is as good an answer to any ask.
-        if !matches!(self.latest.1, GpuReport::Cards { .. }) {
+        // With no reader the failure stands until one is started, so it answers every ask so far.
+        if self.reader.is_none() {
             self.latest.0 = serial;
         }
         self.latest.clone()
@@ -153,7 +159,9 @@ impl Reader {
     }
 
     fn poll(&mut self, serial: u64) -> Poll {
-        if self.pending.is_none() && self.child.stdin.as_ref().is_none_or(|mut input| input.write_all(b"\n").is_err()) {
+        if self.pending.is_none()
+            && self.child.stdin.as_ref().is_none_or(|mut input| input.write_all(b"\n").is_err())
+        {
             return Poll::Ended;
         }
         let (serial, deadline) = *self.pending.get_or_insert((serial, Instant::now() + self.patience));
