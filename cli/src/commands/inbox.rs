@@ -2,7 +2,7 @@ use gpushare_api::{Call, Mail};
 
 use crate::{
     exit::Done,
-    output::{Line, clock, style},
+    output::{self, Line, clock, style},
     parse,
     session::Session,
 };
@@ -34,5 +34,7 @@ fn letter(mail: &Mail) -> Vec<Line> {
         .with(format!("  {}", clock::moment(mail.sent)), style::FAINT)
         .with(if mail.unread { "  new" } else { "" }, style::NOTICE);
     // Indented, so that no line of a message can pass for another message's heading.
-    [heading].into_iter().chain(mail.text.lines().map(|line| format!("  {line}").into())).collect()
+    let room = output::width();
+    let text = mail.text.lines().flat_map(|line| Line::from(format!("  {line}")).wrapped(room, 2));
+    [heading].into_iter().chain(text).collect()
 }

@@ -102,8 +102,9 @@ fn assignment(entry: &PolicyEntry) -> Line {
     }
 }
 
-fn explained(entry: &PolicyEntry) -> [Line; 2] {
-    [assignment(entry), Line::styled(format!("  {}", entry.meaning), style::FAINT)]
+fn explained(entry: &PolicyEntry) -> Vec<Line> {
+    let meaning = Line::styled(format!("  {}", entry.meaning), style::FAINT);
+    [assignment(entry).wrapped(output::width(), 4), vec![meaning]].concat()
 }
 
 #[cfg(test)]

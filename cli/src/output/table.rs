@@ -3,6 +3,7 @@
 use super::{Line, style};
 
 const GAP: usize = 2;
+const LABEL: usize = 11;
 /// A column is never squeezed below this; past that, lines wrap.
 const NARROWEST: usize = 10;
 
@@ -44,10 +45,10 @@ impl Table {
         let titles = self.columns.iter().map(|column| Line::styled(column.title(), style::FAINT)).collect();
         let heading = widths.iter().any(|width| *width > 0).then_some(Row::Cells(titles));
         let lay_out = |row| match row {
-            Row::Cells(cells) => align(cells, &self.columns, &widths),
-            Row::Across(line) => line,
+            Row::Cells(cells) => vec![align(cells, &self.columns, &widths)],
+            Row::Across(line) => line.wrapped(room, GAP),
         };
-        heading.into_iter().chain(self.rows).map(lay_out).collect()
+        heading.into_iter().chain(self.rows).flat_map(lay_out).collect()
     }
 
     fn widths(&self, room: Option<usize>) -> Vec<usize> {
@@ -100,10 +101,12 @@ fn align(cells: Vec<Line>, columns: &[Column], widths: &[usize]) -> Line {
 
 /// A label and a value on each line, without those whose value is not known.
 pub fn fields(indent: usize, fields: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Vec<Line> {
-    let line = |(label, value): (&str, Option<String>)| {
-        Some(Line::styled(format!("{:indent$}{label:<11}", ""), style::FAINT).and(value?))
+    let room = super::width();
+    let lines = |(label, value): (&str, Option<String>)| {
+        let line = Line::styled(format!("{:indent$}{label:<LABEL$}", ""), style::FAINT).and(value?);
+        Some(line.wrapped(room, indent + LABEL))
     };
-    fields.into_iter().filter_map(line).collect()
+    fields.into_iter().filter_map(lines).flatten().collect()
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Styled text that is harmless by construction: no way into a [`Line`] skips the escaping.
 
-use std::fmt::Write;
+use std::{fmt::Write, mem};
 
 use anstyle::Style;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -68,6 +68,29 @@ impl Line {
         kept
     }
 
+    /// Broken between words to fit, with later lines indented. A word that is too long stays whole.
+    pub fn wrapped(self, room: Option<usize>, indent: usize) -> Vec<Self> {
+        let Some(room) = room.filter(|room| self.width() > *room) else { return vec![self] };
+        let (mut lines, mut line) = (Vec::new(), Self::default());
+        for (text, style) in &self.0 {
+            for word in text.split_inclusive(' ') {
+                if line.width() > indent && line.width() + word.trim_end().width() > room {
+                    lines.push(mem::replace(&mut line, " ".repeat(indent).into()).trimmed());
+                }
+                line.0.push((word.into(), *style));
+            }
+        }
+        lines.push(line);
+        lines
+    }
+
+    fn trimmed(mut self) -> Self {
+        if let Some((text, _)) = self.0.last_mut() {
+            text.truncate(text.trim_end().len());
+        }
+        self
+    }
+
     pub(super) fn render(&self, coloured: bool) -> String {
         let mut line = String::new();
         for (text, style) in &self.0 {
@@ -126,6 +149,13 @@ mod tests {
         let json = harmless_json(serde_json::to_string(HOSTILE).unwrap());
         assert!(!json.contains(is_harmful), "{json}");
         assert_eq!(serde_json::from_str::<String>(&json).unwrap(), HOSTILE);
+    }
+
+    #[test]
+    fn wrapping_breaks_between_words() {
+        let lines = Line::from("one two ").and("three unbreakable x").wrapped(Some(9), 2);
+        let shown: String = lines.iter().map(|line| line.render(false)).collect();
+        assert_eq!(shown, "one two\n  three\n  unbreakable\n  x\n");
     }
 
     #[test]

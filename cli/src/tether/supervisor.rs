@@ -89,7 +89,8 @@ impl Supervisor {
                     self.name_leftovers_at = Some(Instant::now() + LINGER);
                     terminal::reclaim(&self.tree);
                 }
-                Reaped::Child(..) => {}
+                Reaped::Suspended(pid, signal) if pid == self.command => terminal::suspend_with(pid, signal),
+                Reaped::Child(..) | Reaped::Suspended(..) => {}
                 Reaped::OthersRun => return None,
                 Reaped::NoneLeft => return self.status,
             }

@@ -5,7 +5,7 @@ use std::fs::File;
 use nix::{
     errno::Errno,
     sys::signal::{SigSet, Signal, killpg},
-    unistd::{getpgrp, tcgetpgrp, tcsetpgrp},
+    unistd::{Pid, getpgid, getpgrp, tcgetpgrp, tcsetpgrp},
 };
 
 use super::tree::Tree;
@@ -18,7 +18,26 @@ pub fn reclaim(tree: &Tree) {
     if foreground != getpgrp()
         && (abandoned || tree.members().iter().any(|member| member.group == foreground))
     {
-        // Unblocked, this signal would stop a process that changes the terminal from the background.
-        let _ = SigSet::from(Signal::SIGTTOU).thread_block().and_then(|()| tcsetpgrp(&terminal, getpgrp()));
+        give(&terminal, getpgrp());
     }
+}
+
+/// A command that suspends itself alone, as a shell's `suspend` does, would leave the terminal with nobody
+/// reading it. So the whole job is suspended, which the user's shell notices, and later resumed together.
+pub fn suspend_with(command: Pid, signal: i32) {
+    let (Ok(terminal), Ok(group)) = (File::open("/dev/tty"), getpgid(Some(command))) else { return };
+    // SIGSTOP within this group is someone pausing the command from outside, who will also resume it.
+    if tcgetpgrp(&terminal) != Ok(group) || (group == getpgrp() && signal != Signal::SIGTSTP as i32) {
+        return;
+    }
+    let _ = killpg(getpgrp(), Signal::SIGTSTP);
+    if tcgetpgrp(&terminal) == Ok(getpgrp()) {
+        give(&terminal, group);
+    }
+    let _ = killpg(group, Signal::SIGCONT);
+}
+
+fn give(terminal: &File, group: Pid) {
+    // Unblocked, this signal would stop a process that changes the terminal from the background.
+    let _ = SigSet::from(Signal::SIGTTOU).thread_block().and_then(|()| tcsetpgrp(terminal, group));
 }

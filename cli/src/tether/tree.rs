@@ -25,6 +25,8 @@ pub struct Tree {
 pub enum Reaped {
     /// A child ended, with this status as a shell would give it.
     Child(Pid, u8),
+    /// A child was suspended, by this signal.
+    Suspended(Pid, i32),
     OthersRun,
     NoneLeft,
 }
@@ -70,9 +72,12 @@ impl Tree {
 
     pub fn reap(&mut self) -> Reaped {
         // Not with `nix`, which loses the status of a child that a real-time signal ended.
-        match wait(WaitOptions::NOHANG) {
+        match wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
             Ok(Some((pid, ended))) => {
                 let pid = Pid::from_raw(pid.as_raw_nonzero().get());
+                if let Some(signal) = ended.stopping_signal() {
+                    return Reaped::Suspended(pid, signal);
+                }
                 self.inherited.retain(|&inherited| inherited != pid);
                 let status = ended.terminating_signal().map(status_of_signal);
                 Reaped::Child(pid, status.unwrap_or(ended.exit_status().unwrap_or_default() as u8))

@@ -27,7 +27,8 @@ pub fn queue(reservations: &[Reservation]) -> Vec<Line> {
     ]);
     for reservation in reservations {
         let waits = reservation.progress() == Progress::Waiting;
-        let time = match (reservation.duration_s, reservation.ends.filter(|_| !waits)) {
+        let time = match (reservation.duration_s, reservation.ends) {
+            (_, Some(ends)) if waits => format!("until {}", clock::moment(ends)),
             (_, Some(ends)) => clock::left_until(ends).map_or("over".into(), |left| format!("{left} left")),
             (Some(seconds), None) => format!("for {}", clock::roughly(seconds)),
             (None, None) => "no limit".into(),

@@ -40,9 +40,16 @@ fn asked(ask: &Ask) -> String {
 
 /// `gpu03:0,1 for 4h, until 14:20`.
 pub fn cards_and_term(reservation: &Reservation) -> String {
-    let length = reservation.duration_s.map(|seconds| format!(" for {}", words::duration(seconds)));
-    let end = reservation.ends.map(|ends| format!(", until {}", clock::moment(ends)));
-    cards(reservation) + &length.unwrap_or_default() + &end.unwrap_or_default()
+    let mut text = cards(reservation);
+    // A request that waits and already has an end was made with `--until`, and its length is still open.
+    let has_length = reservation.starts.is_some() || reservation.ends.is_none();
+    if let Some(seconds) = reservation.duration_s.filter(|_| has_length) {
+        text += &format!(" for {}", words::duration(seconds));
+    }
+    if let Some(ends) = reservation.ends {
+        text += &format!(", until {}", clock::moment(ends));
+    }
+    text
 }
 
 /// `2nd in line: no suitable GPU is free (8 held)`.
@@ -143,16 +150,19 @@ pub fn reserved(reservation: &Reservation) -> Vec<Line> {
 /// What `--dry-run` says.
 pub fn understood(reservation: &Reservation) -> Vec<Line> {
     let first = format!("Would ask for {}. Nothing was changed.", asked(&reservation.asked));
-    let waits = reservation.reason.as_ref().filter(|reason| !matches!(reason, Reason::Starting { .. }));
+    let (waits, starts) = match &reservation.reason {
+        Some(Reason::Starting { host }) => (None, Some(format!("now, on {host}"))),
+        Some(_) => (Some(why_waiting(reservation)), expected(reservation)),
+        None => (None, None),
+    };
     let details = [
         ("user", Some(reservation.user.clone())),
         ("length", Some(length(reservation))),
         ("until", reservation.ends.map(clock::in_full)),
         ("name", reservation.name.clone()),
         ("note", reservation.note.clone()),
-        ("would get", (!reservation.gpus.is_empty()).then(|| cards(reservation))),
-        ("waits", waits.map(|_| why_waiting(reservation))),
-        ("starts", waits.and(expected(reservation))),
+        ("waits", waits),
+        ("starts", starts),
     ];
     [vec![first.into()], fields(2, details)].concat()
 }

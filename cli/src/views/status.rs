@@ -162,5 +162,6 @@ pub fn footer(status: &Status) -> Vec<Line> {
 }
 
 pub fn warnings(status: &Status) -> impl Iterator<Item = Line> {
-    status.warnings.iter().map(|warning| Line::styled("warning: ", style::NOTICE.bold()).and(warning))
+    let line = |warning| Line::styled("warning: ", style::NOTICE.bold()).and(warning);
+    status.warnings.iter().flat_map(move |warning| line(warning).wrapped(output::width(), 2))
 }

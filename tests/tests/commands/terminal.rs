@@ -91,6 +91,19 @@ fn a_shell_has_job_control_and_gives_the_gpus_back_at_its_exit() {
 }
 
 #[test]
+fn a_shell_that_suspends_itself_can_be_resumed() {
+    let host = one_host(1);
+    let mut terminal = Terminal::shell(&host.cli("").env("SHELL", "bash"));
+    terminal.type_in("$GPUSHARE shell\necho $$ > pid; suspend\n");
+    let pid = written(&host, "pid");
+    terminal.expect("Stopped");
+    terminal.type_in("fg; echo ended with $?\n");
+    eventually("the shell goes on", || process_state(&pid) == Some('S'));
+    terminal.type_in("exit 8\n");
+    terminal.expect("ended with 8");
+}
+
+#[test]
 fn cancel_closes_a_shell() {
     let host = one_host(1);
     let mut terminal = Terminal::run(&host.cli("shell --name job").env("SHELL", "bash"));
