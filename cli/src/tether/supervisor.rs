@@ -1,6 +1,9 @@
 //! Watches over a running command: passes on signals, obeys a cancel, and waits for the whole tree.
 
-use std::time::{Duration, Instant};
+use std::{
+    iter,
+    time::{Duration, Instant},
+};
 
 use gpushare_api::{Failure, FailureKind, Progress, Reason, Reservation, words};
 use gpushare_crdt::records::Outcome;
@@ -59,7 +62,8 @@ pub fn supervise(claim: &mut Claim, program: &Program) -> Result<u8, Stop> {
         told_of_overrun: false,
     };
     // A Ctrl-C from just before the command existed has not reached it.
-    while let Some(origin) = claim.events.signal() {
+    let early: Vec<Origin> = iter::from_fn(|| claim.events.signal()).collect();
+    for origin in early {
         supervisor.pass_on(origin.signal, false);
     }
     loop {

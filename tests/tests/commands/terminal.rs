@@ -38,6 +38,9 @@ fn ctrl_c_reaches_the_command_once() {
     let script = "trap 'echo interrupt' INT; trap 'echo marker' USR1; echo started; pause";
     let mut terminal = Terminal::run(&job(&host, "", script));
     terminal.expect("started");
+    // Until gpushare has seen the command start, it cannot know that a Ctrl-C has reached it.
+    kill(terminal.pid(), Signal::SIGUSR1).unwrap();
+    terminal.expect("marker");
     // With gpushare held back, a copy that it passed on could not merge with the terminal's.
     kill(terminal.pid(), Signal::SIGSTOP).unwrap();
     terminal.type_in(CTRL_C);
