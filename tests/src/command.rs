@@ -24,12 +24,13 @@ pub struct Cli {
     arguments: Vec<OsString>,
     environment: Vec<(OsString, OsString)>,
     uid: Option<u32>,
+    launcher: Vec<OsString>,
 }
 
 impl Cli {
     pub(crate) fn new(lab: Lab, words: &str) -> Self {
         let arguments = words.split_whitespace().map(Into::into).collect();
-        Self { lab, arguments, environment: Vec::new(), uid: None }
+        Self { lab, arguments, environment: Vec::new(), uid: None, launcher: Vec::new() }
     }
 
     /// Adds one argument, which may hold spaces.
@@ -54,10 +55,17 @@ impl Cli {
         Self { uid: Some(uid), ..self }
     }
 
+    /// Starts these words in place of the binary, if there are any: a copy of it, or a wrapper and the binary.
+    pub fn launcher(self, words: &[OsString]) -> Self {
+        Self { launcher: words.into(), ..self }
+    }
+
     /// For a test that sets up input and output itself. What it starts is still ended with the lab.
     pub fn command(&self) -> Command {
-        let mut command = Command::new(self.uid.map_or_else(binary, |_| self.lab.public_binary().into()));
+        let usual = || self.uid.map_or_else(binary, |_| self.lab.public_binary().into());
+        let mut command = Command::new(self.launcher.first().map_or_else(usual, Into::into));
         command
+            .args(self.launcher.iter().skip(1))
             .args(&self.arguments)
             .current_dir(self.lab.folder())
             .env_clear()

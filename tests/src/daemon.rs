@@ -26,13 +26,22 @@ pub struct Setup {
     ports: Vec<TcpSocket>,
     gpus_from: Option<PathBuf>,
     environment: Vec<(OsString, OsString)>,
+    launcher: Vec<OsString>,
     lab: Lab,
 }
 
 impl Setup {
     pub(crate) fn new(lab: Lab, name: &str) -> Self {
         let (folder, ports) = (lab.new_folder(name), vec![hold_a_port()]);
-        Self { name: name.into(), folder, ports, gpus_from: None, environment: Vec::new(), lab }
+        Self {
+            name: name.into(),
+            folder,
+            ports,
+            gpus_from: None,
+            environment: Vec::new(),
+            launcher: Vec::new(),
+            lab,
+        }
     }
 
     /// This many idle cards. Without this or [`Self::gpus_from`], the daemon uses NVML.
@@ -52,6 +61,11 @@ impl Setup {
         self
     }
 
+    /// For the daemon only. See [`Cli::launcher`].
+    pub fn launcher(self, words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        Self { launcher: words.into_iter().map(Into::into).collect(), ..self }
+    }
+
     pub fn home(&self) -> PathBuf {
         self.folder.join("home")
     }
@@ -63,7 +77,7 @@ impl Setup {
     /// The command that starts its daemon, for a test that expects it to be refused.
     pub fn daemon(&self) -> Cli {
         let words = format!("daemon --name {} --listen {}", self.name, self.address());
-        let mut cli = self.lab.cli(&words).env("GPUSHARE_HOME", self.home());
+        let mut cli = self.lab.cli(&words).env("GPUSHARE_HOME", self.home()).launcher(&self.launcher);
         if let Some(file) = &self.gpus_from {
             cli = cli.arg("--gpus-from").arg(file);
         }
