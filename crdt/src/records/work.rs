@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Card, fits, is_user_name};
-use crate::{HostId, OfferId, RequestId, RequestKey, Timestamp, limits};
+use crate::{HostId, OfferId, Position, RequestId, RequestKey, Timestamp, limits};
 
 /// Who did something, on the word of the host that recorded it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -185,6 +185,8 @@ pub enum Outcome {
 pub struct Grant {
     pub request: RequestKey,
     pub offer: OfferId,
+    /// How far the keeper's ledger went when it showed the binding. An older copy says nothing of this grant.
+    pub bound_at: Position,
     pub claim: Claim,
     pub cards: Vec<CardRef>,
     pub starts: Timestamp,

@@ -70,6 +70,7 @@ pub struct Node {
     pub(crate) now: Now,
     pub(crate) effects: Vec<Effect>,
     pub(crate) replan: bool,
+    pub(crate) contacts_changed: bool,
     wake_at: u64,
 }
 
@@ -110,6 +111,7 @@ impl Node {
             now,
             effects: Vec::new(),
             replan: false,
+            contacts_changed: true,
             wake_at: u64::MAX,
             rng,
         };
@@ -142,6 +144,9 @@ impl Node {
         self.ledgers.seal(self.me);
         // Changes go out first, so that whoever is told something can already see it in the ledger.
         let said = std::mem::take(&mut self.effects);
+        if std::mem::take(&mut self.contacts_changed) {
+            self.announce_contacts();
+        }
         self.push_fresh_changes();
         self.effects.extend(said);
         let effects = std::mem::take(&mut self.effects);
@@ -198,9 +203,7 @@ impl Node {
             if news.members {
                 self.on_members_changed();
             }
-            if news.members || news.contacts {
-                self.announce_contacts();
-            }
+            self.contacts_changed |= news.members || news.contacts;
             if news.policy {
                 self.take_stock();
                 self.reconsider_own_work();

@@ -151,9 +151,7 @@ impl Node {
             |contact: &&Contact| !self.view.roster().contains(contact.host) && self.trusts(contact.host);
         members.extend(self.contacts.iter().filter(unlisted).cloned());
         let guests = self.passes_in_force().map(|(_, pass)| pass.key).collect();
-        // Only the last list of a step matters, and a large lab's is long.
-        self.effects.retain(|effect| !matches!(effect, Effect::Contacts { .. }));
-        self.effects.insert(0, Effect::Contacts { members, guests });
+        self.effects.push(Effect::Contacts { members, guests });
     }
 
     pub(crate) fn on_lab_key(&mut self, key: SecretKey) {

@@ -133,7 +133,7 @@ impl Node {
         self.phase = Phase::Serving { since: self.now.uptime };
         self.ledger_is_lost = false;
         self.contacts.clear();
-        self.announce_contacts();
+        self.contacts_changed = true;
         self.claim_lab_key();
         self.resume_own_work();
         self.take_stock();
