@@ -1,0 +1,150 @@
+//! The promises, checked on what users and GPUs observe. Nothing here looks inside a node.
+
+mod answers;
+mod holdings;
+pub mod progress;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gpushare_crdt::RequestId;
+
+use crate::script::{Host, Order};
+
+/// The name that forged records carry. No honest host ever has a reason to show it.
+pub const FORGED_USER: &str = "forged";
+/// The name in records that the rogue signs itself.
+pub const ROGUE_USER: &str = "mallory";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Promise {
+    NoHeadNode,
+    NeverTwice,
+    Durable,
+    AtMostOnce,
+    NothingKilled,
+    UnknownIsNotFree,
+    MembersOnly,
+    Reasons,
+    Bounded,
+    NoPanic,
+    /// A scenario's `expect`.
+    Story,
+}
+
+impl Promise {
+    pub fn broken(self, detail: String) -> Violation {
+        Violation { promise: self, detail }
+    }
+
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::NoHeadNode => "hosts that reach each other go on working",
+            Self::NeverTwice => "no GPU is promised twice",
+            Self::Durable => "what was acknowledged is on disk",
+            Self::AtMostOnce => "a request is granted at most once",
+            Self::NothingKilled => "nothing is killed by default",
+            Self::UnknownIsNotFree => "unknown is never free",
+            Self::MembersOnly => "only members get in, and nobody acts as another",
+            Self::Reasons => "every wait has a reason and every refusal a cause",
+            Self::Bounded => "everything is bounded",
+            Self::NoPanic => "nothing makes a daemon panic",
+            Self::Story => "the scenario goes as it says",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Violation {
+    pub promise: Promise,
+    pub detail: String,
+}
+
+pub type Verdict = Result<(), Violation>;
+
+/// What its user has asked of one order, and been told.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub order: Order,
+    pub id: Option<RequestId>,
+    /// The host that said it keeps the request, once that was acknowledged.
+    pub keeper: Option<usize>,
+    /// Its owner asked to end it, or its command has ended.
+    pub may_end: bool,
+    /// Its owner asked to cancel it, which alone may stop a command.
+    pub may_stop: bool,
+    pub seconds_extended: u64,
+    pub seconds_maybe_extended: u64,
+}
+
+/// One holder's time on some cards of one host, as that host showed it.
+#[derive(Clone, Debug)]
+pub struct Lease {
+    pub name: String,
+    pub user: String,
+    pub id: RequestId,
+    pub host: usize,
+    pub cards: Vec<u32>,
+    /// It began no earlier than this.
+    pub since: u64,
+    pub last_seen: u64,
+    pub ended: Option<u64>,
+}
+
+/// What has been done to a host that bears on what it can promise.
+#[derive(Clone, Debug, Default)]
+pub struct Mishaps {
+    /// Its disk was rolled back while no peer could give it its ledger, or it was removed. The design
+    /// promises nothing for the requests that it keeps or grants.
+    pub is_excused: bool,
+    /// Its disk was rolled back, and with it its history.
+    pub was_rolled_back: bool,
+    pub rebooted_at: Option<u64>,
+    pub clock_was_wrong: bool,
+}
+
+/// Remembers what was observed, and judges each new observation against it.
+#[derive(Clone, Debug, Default)]
+pub struct Judge {
+    pub claims: BTreeMap<String, Claim>,
+    pub leases: Vec<Lease>,
+    pub mishaps: Vec<Mishaps>,
+    /// Acknowledged messages: the text, who it is for, and the host that it was sent through.
+    pub letters: Vec<(String, String, usize)>,
+    /// Requests whose owner was told that they had ended.
+    told_ended: BTreeSet<String>,
+}
+
+impl Judge {
+    pub fn new(hosts: usize) -> Self {
+        Self { mishaps: vec![Mishaps::default(); hosts], ..Self::default() }
+    }
+
+    pub fn ordered(&mut self, order: &Order) {
+        let claim = Claim {
+            order: order.clone(),
+            id: None,
+            keeper: None,
+            may_end: false,
+            may_stop: false,
+            seconds_extended: 0,
+            seconds_maybe_extended: 0,
+        };
+        self.claims.insert(order.name.clone(), claim);
+    }
+
+    /// Whether a host that keeps the request, or has granted it, is excused.
+    fn is_excused(&self, claim: &Claim) -> bool {
+        let granters =
+            self.leases.iter().filter(|lease| lease.name == claim.order.name).map(|lease| Host(lease.host));
+        [claim.order.via]
+            .into_iter()
+            .chain(claim.order.on)
+            .chain(granters)
+            .any(|host| self.mishaps[host.0].is_excused)
+    }
+}
+
+/// An order's name leads its note, since that is what `status` shows of a holder.
+pub fn name_in(note: Option<&str>) -> &str {
+    note.and_then(|note| note.split(':').next()).unwrap_or_default()
+}

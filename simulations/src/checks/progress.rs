@@ -1,0 +1,192 @@
+//! What must come about once the faults have stopped, among the hosts that are left.
+
+use std::collections::BTreeSet;
+
+use gpushare_api::{GpuState, HostState, HostStatus, Mail, Reason, Reservation, State, Status};
+use gpushare_core::Tuning;
+use gpushare_crdt::{
+    HostId, LabId,
+    ledger::{Replica, SignedChange},
+    records::Record,
+};
+
+use super::{Judge, Promise, ROGUE_USER, Verdict, name_in};
+use crate::script::Host;
+
+/// What one host shows.
+#[derive(Clone, Debug)]
+pub struct Picture {
+    pub host: usize,
+    pub status: Status,
+    pub queue: Vec<Reservation>,
+}
+
+impl Picture {
+    fn up(&self) -> impl Iterator<Item = &HostStatus> {
+        self.status.hosts.iter().filter(|host| host.state == HostState::Up)
+    }
+
+    fn is_up(&self, name: &str) -> bool {
+        self.up().any(|host| host.name == name)
+    }
+
+    /// Whether the host has enough cards in working order, and the request may go there.
+    fn could_hold(host: &HostStatus, request: &Reservation) -> bool {
+        let working =
+            host.gpus.iter().filter(|gpu| matches!(gpu.state, GpuState::Free | GpuState::Held)).count();
+        let asked = &request.asked;
+        asked.gpus <= Some(working as u32)
+            && (asked.hosts.is_empty() || asked.hosts.iter().any(|named| named.host == host.name))
+    }
+
+    /// Whether the hosts that are left can still see it through to its end.
+    fn can_finish(&self, request: &Reservation) -> bool {
+        match (request.gpus.first(), &request.reason) {
+            _ if request.user == ROGUE_USER => false,
+            (Some(gpu), _) => self.is_up(&gpu.host),
+            // Only that host knows whether it granted the request, so nobody else may serve it.
+            (None, Some(Reason::InDoubt { host } | Reason::Cancelling { host })) if !self.is_up(host) => {
+                false
+            }
+            (None, _) => self.is_up(&request.keeper) && self.up().any(|host| Self::could_hold(host, request)),
+        }
+    }
+
+    pub fn unfinished(&self) -> Vec<String> {
+        let open = self.queue.iter().filter(|request| self.can_finish(request));
+        open.map(|request| {
+            format!("{} ({:?}, {:?})", name_in(request.note.as_deref()), request.state, request.reason)
+        })
+        .collect()
+    }
+
+    /// Waiting requests that fit on idle GPUs and would delay nobody ahead of them, each with the host.
+    /// `wall_ms` gives a host's clock, by its name.
+    pub fn needlessly_waiting(&self, wall_ms: impl Fn(&str) -> i64) -> BTreeSet<(String, String)> {
+        let line: Vec<&Reservation> = self
+            .queue
+            .iter()
+            .filter(|request| request.state == State::Queued && self.can_finish(request))
+            .collect();
+        let mut found = BTreeSet::new();
+        for host in self.up() {
+            // For each working card, the least time in which it could be free.
+            let mut free_in: Vec<i64> = (host.gpus.iter())
+                .filter_map(|gpu| match (gpu.state, gpu.holders.first()) {
+                    (GpuState::Free, _) => Some(0),
+                    (GpuState::Held, Some(holder)) => {
+                        Some(holder.ends.map_or(1, |ends| (ends.millis() - wall_ms(&host.name)).max(1)))
+                    }
+                    _ => None,
+                })
+                .collect();
+            free_in.sort_unstable();
+            let mut soonest_ahead = i64::MAX;
+            for request in line.iter().filter(|request| Self::could_hold(host, request)) {
+                let could_start_in = free_in[request.asked.gpus.unwrap_or(1) as usize - 1];
+                // The margin covers a drifting clock.
+                let length = request.duration_s.map_or(i64::MAX, |seconds| seconds as i64 * 1000 + 8000);
+                if could_start_in == 0 && length <= soonest_ahead {
+                    found.insert((name_in(request.note.as_deref()).into(), host.name.clone()));
+                }
+                soonest_ahead = soonest_ahead.min(could_start_in);
+            }
+        }
+        found
+    }
+
+    /// All that two hosts with the same ledgers must show alike.
+    fn gist(&self) -> Vec<String> {
+        let gpus = self.status.hosts.iter().flat_map(|host| {
+            host.gpus
+                .iter()
+                .map(|gpu| format!("{}:{} {:?} {:?}", host.name, gpu.card.index, host.state, gpu.holders))
+        });
+        let queue = self.queue.iter().map(|item| {
+            format!("{:?} {} {:?} {:?} {:?}", item.id, item.user, item.state, item.gpus, item.note)
+        });
+        gpus.chain(queue).collect()
+    }
+}
+
+/// The pictures were taken while every one of these hosts had the same ledgers.
+pub fn alike(pictures: &[Picture]) -> Verdict {
+    let Some((first, others)) = pictures.split_first() else { return Ok(()) };
+    let up: BTreeSet<String> = first.up().map(|host| host.name.clone()).collect();
+    if up != pictures.iter().map(|picture| Host(picture.host).to_string()).collect() {
+        return Err(Promise::NoHeadNode
+            .broken(format!("{} shows {up:?} as up, which are not the hosts that serve", Host(first.host))));
+    }
+    let gist = first.gist();
+    match others.iter().find(|other| other.gist() != gist) {
+        Some(other) => Err(Promise::NoHeadNode.broken(format!(
+            "{} and {} have the same ledgers and show different labs:\n{gist:#?}\n{:#?}",
+            Host(first.host),
+            Host(other.host),
+            other.gist()
+        ))),
+        None => Ok(()),
+    }
+}
+
+impl Judge {
+    /// Each acknowledged message whose host is still there has reached its recipient, once, and nobody else.
+    pub fn inbox(&self, host: usize, user: &str, inbox: &[Mail], survivors: &[usize]) -> Verdict {
+        for (text, to, via) in &self.letters {
+            let copies = inbox.iter().filter(|mail| mail.text == *text).count();
+            let is_due = to == user && survivors.contains(via) && !self.mishaps[*via].is_excused;
+            if copies > usize::from(to == user) || (is_due && copies == 0) {
+                let promise = if copies == 0 { Promise::Durable } else { Promise::MembersOnly };
+                return Err(promise.broken(format!(
+                    "{user}'s inbox on {} has {copies} copies of `{text}`, sent to {to}",
+                    Host(host)
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// No log on a disk goes far past the length at which its author should have started a new epoch.
+pub fn log_is_short(host: usize, log: &[SignedChange], tuning: &Tuning) -> Verdict {
+    let base = log.first().and_then(|change| change.header().ok()).map_or(0, |header| header.base);
+    match log.len() as u32 {
+        length if length <= base + tuning.epoch_changes + 1 => Ok(()),
+        length => {
+            Err(Promise::Bounded.broken(format!("{} stores {length} changes of one epoch", Host(host))))
+        }
+    }
+}
+
+/// A ledger that was begun after all work had ended holds only what is still open, and a bounded history.
+pub fn ledger_is_lean(
+    picture: &Picture,
+    lab: LabId,
+    log: &[SignedChange],
+    kept: usize,
+    survivors: &[HostId],
+) -> Verdict {
+    let host = Host(picture.host);
+    let mut replica = Replica::default();
+    let read = log.iter().try_for_each(|change| replica.append(&change.clone().verify(lab)?).map(drop));
+    let records = read
+        .and_then(|()| replica.records())
+        .map_err(|why| Promise::Durable.broken(format!("{host} stored a change that {why}")))?;
+    let is_open = |id| picture.queue.iter().any(|open| open.id == Some(id));
+    let ended = records
+        .iter()
+        .filter(|record| matches!(record, Record::Request(request) if request.has_ended()))
+        .count();
+    let left_over = records.iter().find(|record| match record {
+        Record::Grant(grant) => !is_open(grant.request.id) && survivors.contains(&grant.request.keeper),
+        Record::Cancel(cancel) => !is_open(cancel.request.id) && survivors.contains(&cancel.request.keeper),
+        _ => false,
+    });
+    match left_over {
+        Some(record) => Err(Promise::Bounded.broken(format!("{host} still carries {record:?}"))),
+        None if ended > kept => {
+            Err(Promise::Bounded.broken(format!("{host} carries {ended} ended requests")))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,6 @@
+//! A file for each command.
+
+pub mod faults;
+mod progress;
+pub mod scale;
+pub mod scenario;

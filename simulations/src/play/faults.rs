@@ -1,0 +1,400 @@
+//! Making things go wrong, and putting them right again.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gpushare_api::{Failure, FailureKind, LONGEST_CALL_SECONDS};
+use gpushare_core::Message;
+use gpushare_crdt::{Position, ledger::LedgerId};
+
+use super::{Chore, Mark, Stage};
+use crate::{
+    checks::{Promise, Verdict},
+    script::{Action, Bait, Blow, Host, Party},
+    world::{Database, Weather},
+};
+
+/// How long after a link is mended its hosts may take to notice.
+const REDIAL_MS: u64 = 1000;
+/// How long a host with a rolled-back disk must be left in peace, for it to be held to its promises.
+const RECLAIM_MS: u64 = 3000;
+/// Silence must be noticed within this long.
+const SILENCE_MS: u64 = 10_000;
+
+#[derive(Clone, Debug)]
+pub(super) enum Mend {
+    Links(Vec<(usize, usize)>),
+    Weather,
+    Start(usize),
+    Disk(usize),
+    Gpu { host: usize, card: usize },
+    Stranger { host: usize, card: usize, pid: u32 },
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Faults {
+    ambushes: Vec<(Bait, Party, Blow, f64)>,
+    /// How long each host with a crash armed will stay down.
+    downtimes: BTreeMap<usize, f64>,
+    backups: BTreeMap<usize, Database>,
+    /// How far each rolled-back host's ledger went, until it starts again.
+    rolled_back: BTreeMap<usize, Position>,
+    /// Rolled-back hosts that have started and are taking their ledgers back, until then.
+    reclaiming: BTreeMap<usize, u64>,
+    /// Hosts whose daemon never starts again.
+    pub retired: BTreeSet<usize>,
+    removed: BTreeSet<usize>,
+    /// The last time at which a pause or a slow network could still deliver old news.
+    stale_news_until: u64,
+}
+
+impl Stage<'_> {
+    pub(super) fn inflict(&mut self, fault: Action) {
+        let now = self.world.now;
+        match fault {
+            Action::Partition { hosts, from, one_way, seconds } => {
+                let all = (0..self.world.hosts.len()).map(Host).collect();
+                let others: Vec<Host> =
+                    from.unwrap_or(all).into_iter().filter(|host| !hosts.contains(host)).collect();
+                let mut links: Vec<(usize, usize)> =
+                    hosts.iter().flat_map(|a| others.iter().map(|b| (a.0, b.0))).collect();
+                if !one_way {
+                    links.extend(links.clone().into_iter().map(|(a, b)| (b, a)));
+                }
+                links.iter().for_each(|&link| self.world.network.cut(link));
+                let names = |hosts: &[Host]| hosts.iter().map(Host::to_string).collect::<Vec<_>>().join(",");
+                let text = format!(
+                    "{} cut off from {}{}",
+                    names(&hosts),
+                    names(&others),
+                    if one_way { ", one way," } else { "" }
+                );
+                self.begin(&hosts, None, "cut off", text, seconds, Some(Mend::Links(links)));
+            }
+            Action::Weather { weather, seconds } => {
+                self.world.network.weather = weather;
+                self.delay_news(seconds + 2.0 * weather.delay_ms.max(weather.straggle_ms) as f64 / 1000.0);
+                self.begin(
+                    &[],
+                    None,
+                    "bad network",
+                    format!("the network has {weather:?}"),
+                    seconds,
+                    Some(Mend::Weather),
+                );
+            }
+            Action::Crash { host, power, mid_step: true, seconds } => {
+                self.world.hosts[host.0].crash_armed = Some(power);
+                self.faults.downtimes.insert(host.0, seconds);
+            }
+            Action::Crash { host, power, seconds, .. } => {
+                self.faults.downtimes.insert(host.0, seconds);
+                self.world.crash(host.0, power);
+            }
+            Action::Pause { host, seconds } => {
+                self.world.pause(host.0, (seconds * 1000.0) as u64);
+                self.delay_news(seconds);
+                self.begin(&[host], None, "frozen", format!("{host} is frozen"), seconds, None);
+            }
+            Action::FullDisk { host, seconds } => {
+                self.world.hosts[host.0].disk.is_full = true;
+                self.begin(
+                    &[host],
+                    None,
+                    "disk full",
+                    format!("{host}'s disk is full"),
+                    seconds,
+                    Some(Mend::Disk(host.0)),
+                );
+            }
+            Action::Clock { host, jump_seconds, drift_per_million } => {
+                self.world.hosts[host.0].clock.set(now, jump_seconds.saturating_mul(1000), drift_per_million);
+                self.judge.mishaps[host.0].clock_was_wrong = true;
+                self.story.marks.push(Mark {
+                    hosts: vec![host.0],
+                    card: None,
+                    label: "clock jumps",
+                    from: now,
+                    until: now,
+                });
+                self.tell(format!(
+                    "FAULT {host}'s clock jumps {jump_seconds} s and drifts {drift_per_million} ppm"
+                ));
+            }
+            Action::Backup { host } => {
+                self.faults.backups.insert(host.0, self.world.hosts[host.0].disk.read());
+                self.tell(format!("{host} is backed up"));
+            }
+            Action::Restore { host, seconds } => {
+                let backup = self.faults.backups.get(&host.0).cloned().unwrap_or_default();
+                self.roll_back(host, backup, "restored", seconds);
+            }
+            Action::EmptyDisk { host, seconds } => {
+                self.roll_back(host, Database::default(), "emptied", seconds)
+            }
+            Action::GpuFails { host, card, seconds } => {
+                self.world.hosts[host.0].gpus[card].has_failed = true;
+                self.judge_fitness(host.0, card);
+                let mend = Mend::Gpu { host: host.0, card };
+                self.begin(
+                    &[host],
+                    Some(card),
+                    "failed",
+                    format!("{host}:{card} fails"),
+                    seconds,
+                    Some(mend),
+                );
+            }
+            Action::Stranger { host, card, seconds } => {
+                let pid = self.world.start_process(host.0);
+                self.world.hosts[host.0].gpus[card].processes.insert(pid, "stranger".into());
+                self.judge_fitness(host.0, card);
+                let mend = Mend::Stranger { host: host.0, card, pid };
+                self.begin(
+                    &[host],
+                    Some(card),
+                    "stranger",
+                    format!("a stranger uses {host}:{card}"),
+                    seconds,
+                    Some(mend),
+                );
+            }
+            Action::Ambush { on, victim, fault, seconds } => {
+                self.faults.ambushes.push((on, victim, fault, seconds))
+            }
+            Action::Lie { to } => self.lie(to),
+            Action::Intrude { to } => self.intrude(to),
+            _ => unreachable!("people do the rest"),
+        }
+    }
+
+    fn begin(
+        &mut self,
+        hosts: &[Host],
+        card: Option<usize>,
+        label: &'static str,
+        text: String,
+        seconds: f64,
+        mend: Option<Mend>,
+    ) {
+        let (from, hosts) = (self.world.now, hosts.iter().map(|host| host.0).collect());
+        self.story.marks.push(Mark {
+            hosts,
+            card,
+            label,
+            from,
+            until: from.saturating_add((seconds * 1000.0) as u64),
+        });
+        self.tell(format!("FAULT {text} for {seconds:.1} s"));
+        mend.into_iter().for_each(|mend| self.after(seconds, Chore::Mend(mend)));
+        if card.is_none() {
+            self.disturb_reclaims();
+        }
+    }
+
+    pub(super) fn mend(&mut self, mend: Mend) {
+        match mend {
+            Mend::Links(links) => {
+                links.iter().for_each(|&link| self.world.network.mend(link));
+                links.iter().filter(|(a, b)| a < b).for_each(|&(a, b)| self.world.redial(a, b, REDIAL_MS));
+                self.tell("a partition heals".into());
+            }
+            Mend::Weather => self.world.network.weather = Weather::default(),
+            Mend::Start(host) => self.start(host),
+            Mend::Disk(host) => self.world.hosts[host].disk.is_full = false,
+            Mend::Gpu { host, card } => {
+                self.world.hosts[host].gpus[card].has_failed = false;
+                self.judge_fitness(host, card);
+            }
+            Mend::Stranger { host, card, pid } => {
+                self.world.end_process(host, pid);
+                self.judge_fitness(host, card);
+            }
+        }
+    }
+
+    fn judge_fitness(&mut self, host: usize, card: usize) {
+        let gpu = &mut self.world.hosts[host].gpus[card];
+        let is_unfit = gpu.has_failed || gpu.processes.values().any(|user| user == "stranger");
+        gpu.unfit_since = is_unfit.then(|| gpu.unfit_since.unwrap_or(self.world.now));
+    }
+
+    /// Ends every fault now, except that a GPU that failed for good stays so.
+    pub(super) fn stop_faults(&mut self) {
+        self.faults.ambushes.clear();
+        self.world.hosts.iter_mut().for_each(|host| host.crash_armed = None);
+        let is_due =
+            |(at, _): &(u64, u64), chore: &mut Chore| matches!(chore, Chore::Mend(_)) && *at < u64::MAX;
+        for (_, chore) in self.agenda.extract_if(.., is_due).collect::<Vec<_>>() {
+            if let Chore::Mend(mend) = chore {
+                self.mend(mend);
+            }
+        }
+    }
+
+    pub(super) fn retire(&mut self, host: usize) {
+        self.faults.retired.insert(host);
+        self.world.crash(host, true);
+    }
+
+    pub(super) fn start(&mut self, host: usize) {
+        let is_late = host >= self.script.gpus.len() - self.script.late_hosts;
+        let machine = &self.world.hosts[host];
+        if machine.daemon.is_some()
+            || self.faults.retired.contains(&host)
+            || (is_late && machine.invite.is_none())
+        {
+            return;
+        }
+        if let Some(position) = self.faults.rolled_back.remove(&host) {
+            let founders = &self.world.hosts[..self.script.gpus.len() - self.script.late_hosts];
+            let has_copy = |peer: &crate::world::Host| {
+                let is_awake =
+                    peer.daemon.as_ref().is_some_and(|daemon| daemon.paused_until <= self.world.now);
+                is_awake && peer.node().is_some_and(|node| node.position(machine.id) == position)
+            };
+            let can_reclaim =
+                self.world.network.is_calm() && !machine.disk.is_full && founders.iter().any(has_copy);
+            self.judge.mishaps[host].is_excused |= !can_reclaim;
+            self.faults.reclaiming.insert(host, self.world.now + RECLAIM_MS);
+        }
+        self.tell(format!("{} starts", Host(host)));
+        self.world.start(host);
+    }
+
+    fn roll_back(&mut self, host: Host, database: Database, label: &'static str, seconds: f64) {
+        self.world.crash(host.0, false);
+        let machine = &mut self.world.hosts[host.0];
+        let last_change = machine
+            .disk
+            .read()
+            .ledger(LedgerId::Host(machine.id))
+            .last()
+            .and_then(|change| change.header().ok());
+        self.faults
+            .rolled_back
+            .entry(host.0)
+            .or_insert(last_change.map(|header| header.position).unwrap_or_default());
+        machine.disk.overwrite(database);
+        self.judge.mishaps[host.0].was_rolled_back = true;
+        self.begin(
+            &[host],
+            None,
+            label,
+            format!("{host}'s disk is {label}, and it is down"),
+            seconds,
+            Some(Mend::Start(host.0)),
+        );
+    }
+
+    /// A fault now may keep a rolled-back host from hearing of its ledger in time.
+    fn disturb_reclaims(&mut self) {
+        for (host, until) in std::mem::take(&mut self.faults.reclaiming) {
+            self.judge.mishaps[host].is_excused |= until >= self.world.now;
+        }
+    }
+
+    pub(super) fn on_ended(&mut self, host: usize, power_lost: bool) {
+        self.disturb_reclaims();
+        if let Some(seconds) = self.faults.downtimes.remove(&host) {
+            let (label, verb) =
+                if power_lost { ("no power", "loses power") } else { ("killed", "is killed") };
+            self.begin(
+                &[Host(host)],
+                None,
+                label,
+                format!("{} {verb}", Host(host)),
+                seconds,
+                Some(Mend::Start(host)),
+            );
+        }
+        if power_lost {
+            self.judge.mishaps[host].rebooted_at = Some(self.world.now);
+            let lost = self.commands.keys().filter(|name| self.judge.claims[*name].order.via.0 == host);
+            lost.cloned().collect::<Vec<_>>().iter().for_each(|name| self.exit_command(name));
+            (0..self.world.hosts[host].gpus.len()).for_each(|card| self.judge_fitness(host, card));
+        }
+    }
+
+    pub(super) fn note_removal(&mut self, host: Host) {
+        // A newcomer that this host admitted goes with it, unless the lab key's holder had heard of that.
+        let late = self.script.gpus.len() - self.script.late_hosts..self.script.gpus.len();
+        for host in late.chain([host.0]).filter(|&host| host != 0) {
+            self.faults.removed.insert(host);
+            self.judge.mishaps[host].is_excused = true;
+        }
+    }
+
+    /// A daemon ends by itself only if it could not join, or has been removed.
+    pub(super) fn on_exited(&mut self, host: usize, failure: &Failure) -> Verdict {
+        if failure.kind == FailureKind::Unreachable && !self.world.hosts[host].disk.is_admitted {
+            self.after(5.0, Chore::Mend(Mend::Start(host)));
+        } else if self.faults.removed.contains(&host) {
+            self.faults.retired.insert(host);
+        } else {
+            return Err(Promise::NoHeadNode.broken(format!("{} gave up: {failure}", Host(host))));
+        }
+        Ok(())
+    }
+
+    pub(super) fn may_be_removed(&self, host: usize) -> bool {
+        self.faults.removed.contains(&host)
+    }
+
+    pub(super) fn spring_ambush(&mut self, from: usize, to: usize, message: &Message) {
+        let bait = match message {
+            Message::Offer { .. } => Bait::Offer,
+            Message::Accept { .. } => Bait::Accept,
+            Message::Call(_) => Bait::Call,
+            Message::Changes(_) => Bait::Changes,
+            Message::Welcome => Bait::Welcome,
+            _ => return,
+        };
+        let Some(at) = self.faults.ambushes.iter().position(|(on, ..)| *on == bait) else { return };
+        let (_, victim, blow, seconds) = self.faults.ambushes.remove(at);
+        let host = Host(if victim == Party::Sender { from } else { to });
+        self.tell(format!("  {} sends {} {bait:?}", Host(from), Host(to)));
+        self.inflict(match blow {
+            Blow::Isolate => Action::Partition { hosts: vec![host], from: None, one_way: false, seconds },
+            Blow::Pause => Action::Pause { host, seconds },
+            Blow::Kill | Blow::PowerOff => {
+                Action::Crash { host, power: blow == Blow::PowerOff, mid_step: false, seconds }
+            }
+        });
+    }
+
+    fn delay_news(&mut self, seconds: f64) {
+        let until = self.world.now.saturating_add((seconds * 1000.0) as u64);
+        self.faults.stale_news_until = self.faults.stale_news_until.max(until);
+    }
+
+    pub(super) fn settled_at(&self) -> u64 {
+        self.faults.stale_news_until.max(self.world.now)
+    }
+
+    /// Hosts that every other must by now show as silent.
+    pub(super) fn long_dead(&self) -> Vec<Host> {
+        let is_long_dead = |host: &crate::world::Host| {
+            host.daemon.is_none()
+                && host.down_since.max(self.faults.stale_news_until).saturating_add(SILENCE_MS)
+                    < self.world.now
+        };
+        self.world
+            .hosts
+            .iter()
+            .enumerate()
+            .filter(|(_, host)| is_long_dead(host))
+            .map(|(host, _)| Host(host))
+            .collect()
+    }
+
+    pub(super) fn check_answered_in_time(&self, host: usize, asked_at: u64) -> Verdict {
+        let awake_since =
+            self.world.hosts[host].daemon.as_ref().map_or(self.world.now, |daemon| daemon.paused_until);
+        match self.world.now.saturating_sub(asked_at.max(awake_since)) {
+            waited if waited <= LONGEST_CALL_SECONDS * 1000 => Ok(()),
+            waited => {
+                Err(Promise::Bounded.broken(format!("{} kept a caller waiting for {waited} ms", Host(host))))
+            }
+        }
+    }
+}

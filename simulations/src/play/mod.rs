@@ -1,0 +1,179 @@
+//! Acts a script out: first its work and its faults, then a calm in which the lab must recover.
+
+mod aftermath;
+mod faults;
+mod people;
+mod rogue;
+mod seeds;
+mod story;
+
+use std::{
+    collections::BTreeMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
+
+use gpushare_core::{CallId, Tuning};
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+pub use seeds::play_seeds;
+pub use story::{Mark, Story};
+
+use crate::{
+    checks::{Judge, Lease, Promise, Verdict, Violation},
+    script::{Action, Host, Script},
+    world::{Observation, Traffic, World},
+};
+
+/// How a run went.
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub verdict: Verdict,
+    pub story: Story,
+    pub leases: Vec<Lease>,
+    pub traffic: Traffic,
+    /// When the faults stopped, and when the run did.
+    pub calm_at: u64,
+    pub ended_at: u64,
+    /// Hosts for which some promises could not be checked.
+    pub excused_hosts: usize,
+}
+
+/// Something to be done at a set time.
+#[derive(Clone, Debug)]
+enum Chore {
+    Act(Action),
+    Mend(faults::Mend),
+    EndCommand(String),
+}
+
+struct Stage<'a> {
+    script: &'a Script,
+    world: World,
+    judge: Judge,
+    story: Story,
+    rng: ChaCha8Rng,
+    /// By time, then in the order added.
+    agenda: BTreeMap<(u64, u64), Chore>,
+    chores_added: u64,
+    questions: BTreeMap<CallId, people::Question>,
+    /// The pid of each command that has been typed and has not ended.
+    commands: BTreeMap<String, u32>,
+    faults: faults::Faults,
+    rogue: rogue::Rogue,
+}
+
+pub fn play(script: &Script) -> Report {
+    let usual = Tuning::default();
+    let tuning = Tuning {
+        epoch_changes: script.epoch_changes.unwrap_or(usual.epoch_changes),
+        ended_kept: script.ended_kept.unwrap_or(usual.ended_kept),
+        ..usual
+    };
+    let mut world = World::new(script.seed, &script.gpus, tuning);
+    world.form_lab(script.gpus.len() - script.late_hosts);
+    (world.is_tapped, world.is_watched) = (true, true);
+    let mut stage = Stage {
+        script,
+        story: Story::new(world.now),
+        world,
+        judge: Judge::new(script.gpus.len()),
+        rng: ChaCha8Rng::seed_from_u64(!script.seed),
+        agenda: BTreeMap::new(),
+        chores_added: 0,
+        questions: BTreeMap::new(),
+        commands: BTreeMap::new(),
+        faults: faults::Faults::default(),
+        rogue: rogue::Rogue::default(),
+    };
+    if let Some(Host(rogue)) = script.rogue {
+        stage.retire(rogue);
+    }
+    for event in &script.events {
+        stage.after(event.at, Chore::Act(event.action.clone()));
+    }
+    let last_event = stage.agenda.keys().next_back().map_or(stage.world.now, |(at, _)| *at);
+    let calm_at = last_event + 1000;
+    let verdict =
+        catch_unwind(AssertUnwindSafe(|| stage.run_until(calm_at).and_then(|()| stage.demand_progress())))
+            .unwrap_or_else(|_| Err(Promise::NoPanic.broken("the panic's own message is above".into())));
+    Report {
+        verdict,
+        calm_at,
+        ended_at: stage.world.now,
+        traffic: stage.world.traffic,
+        excused_hosts: stage.judge.mishaps.iter().filter(|mishaps| mishaps.is_excused).count(),
+        story: stage.story,
+        leases: stage.judge.leases,
+    }
+}
+
+impl Stage<'_> {
+    fn after(&mut self, seconds: f64, chore: Chore) {
+        self.chores_added += 1;
+        self.agenda
+            .insert((self.world.now.saturating_add((seconds * 1000.0) as u64), self.chores_added), chore);
+    }
+
+    fn tell(&mut self, text: String) {
+        self.story.tell(self.world.now, text);
+    }
+
+    fn run_until(&mut self, until: u64) -> Verdict {
+        loop {
+            let next_chore = self.agenda.keys().next().map(|(at, _)| *at).filter(|&at| at <= until);
+            if let Some(observation) = self.world.observe(next_chore.unwrap_or(until)) {
+                self.observed(observation)?;
+            } else if let Some((_, chore)) = next_chore.and_then(|_| self.agenda.pop_first()) {
+                match chore {
+                    Chore::Act(action) => self.act(action),
+                    Chore::Mend(mend) => self.mend(mend),
+                    Chore::EndCommand(name) => self.end_command(&name),
+                }
+            } else {
+                return Ok(());
+            }
+        }
+    }
+
+    fn observed(&mut self, observation: Observation) -> Verdict {
+        match observation {
+            Observation::Reply { id, reply } => self.on_reply(id, reply)?,
+            Observation::Holdings { host, since, gpus } => {
+                for at in
+                    self.judge.holdings(self.world.now, host, since, &gpus, &self.world.hosts[host].gpus)?
+                {
+                    self.on_lease(self.judge.leases[at].clone());
+                }
+            }
+            Observation::Serving(host) => {
+                self.tell(format!("{} serves", Host(host)));
+                self.ask_after_requests_kept_by(host);
+            }
+            Observation::Ended { host, power_lost } => self.on_ended(host, power_lost),
+            Observation::Exited { host, failure } => {
+                self.tell(format!("{} exits: {}", Host(host), failure.cause));
+                self.on_exited(host, &failure)?;
+            }
+            Observation::StopProcess { pid, .. } => self.on_stop(pid)?,
+            Observation::Sent { from, to, message, bytes } => {
+                self.judge.sent(from, to, &message, bytes)?;
+                self.story.fold_in(self.world.now, from, bytes);
+                if let Some(to) = to {
+                    self.spring_ambush(from, to, &message);
+                    self.rogue.overhear(message);
+                }
+            }
+            Observation::Notice { host, text } => self.tell(format!("{} logs: {text}", Host(host))),
+            Observation::Spinning(host) => {
+                return Err(Promise::Bounded.broken(format!("{} steps without end", Host(host))));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl std::fmt::Display for Violation {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "broke the promise that {}: {}", self.promise.words(), self.detail)
+    }
+}

@@ -1,0 +1,316 @@
+//! The users: their calls, what they make of the replies, and the commands that they run.
+
+use gpushare_api::{Answer, Ask, Call, HostCards, Recipient, Reply, Reservation, Reserve, State, policy};
+use gpushare_core::CallId;
+use gpushare_crdt::records::{Actor, Length, Outcome, Setting};
+
+use super::{Chore, Stage};
+use crate::{
+    checks::{Lease, Promise, Verdict},
+    script::{Action, Host, Order},
+    world::{invite_in, root, user},
+};
+
+/// A call that has not been answered, and why it was made.
+#[derive(Clone, Debug)]
+pub(super) struct Question {
+    pub host: usize,
+    pub asked_at: u64,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Purpose {
+    Reserve(String),
+    End(String),
+    Meddle(String),
+    Extend(String, u64),
+    Finish(String),
+    Recall(String),
+    Letter {
+        text: String,
+        to: String,
+    },
+    Invite(usize),
+    Expect {
+        name: String,
+        state: State,
+        on: Option<Host>,
+        outcome: Option<Outcome>,
+    },
+    Other,
+    /// The reply is kept in the question, for whoever asked.
+    Kept(Option<Box<Reply>>),
+}
+
+impl Stage<'_> {
+    pub(super) fn ask(
+        &mut self,
+        host: usize,
+        actor: Actor,
+        pid: Option<u32>,
+        call: Call,
+        purpose: Purpose,
+    ) -> CallId {
+        let id = self.world.call(host, actor, pid, call);
+        self.questions.insert(id, Question { host, asked_at: self.world.now, purpose });
+        id
+    }
+
+    pub(super) fn act(&mut self, action: Action) {
+        match action {
+            Action::Reserve(order) => self.reserve(&order),
+            Action::Release { name, via, by } => self.end(name, via, by, true),
+            Action::Cancel { name, via, by } => self.end(name, via, by, false),
+            Action::Extend { name, via, seconds } => {
+                let Some(claim) = self.judge.claims.get_mut(&name) else { return };
+                claim.seconds_maybe_extended += seconds;
+                let owner = user(&claim.order.user);
+                self.tell(format!("{} extends {name} by {seconds} s through {via}", owner.user));
+                self.ask(
+                    via.0,
+                    owner,
+                    None,
+                    Call::Extend { id: name.clone(), seconds },
+                    Purpose::Extend(name, seconds),
+                );
+            }
+            Action::Note { name, via } => {
+                let Some(owner) = self.judge.claims.get(&name).map(|claim| user(&claim.order.user)) else {
+                    return;
+                };
+                self.tell(format!("{} writes a note on {name} through {via}", owner.user));
+                let text = format!("{name}: edited at {}", self.world.now);
+                self.ask(via.0, owner, None, Call::Note { id: name, text }, Purpose::Other);
+            }
+            Action::Message { from, to, via } => {
+                let text = format!("message {} from {from}", self.story.lines.len());
+                self.tell(format!("{from} sends `{text}` to {to} through {via}"));
+                let call = Call::Send { to: Recipient::Name(to.clone()), text: text.clone() };
+                self.ask(via.0, user(&from), None, call, Purpose::Letter { text, to });
+            }
+            Action::Look { via } => self.look(via.0),
+            Action::SetPolicy { default_seconds } => {
+                self.tell("root changes the policy".into());
+                let call = Call::SetPolicy {
+                    key: policy::RESERVE_DEFAULT.into(),
+                    value: Setting::Seconds(default_seconds),
+                };
+                self.ask(0, root(), None, call, Purpose::Other);
+            }
+            Action::Join { host } => {
+                self.tell(format!("root invites {host}"));
+                let call = Call::Invite { name: None, valid_seconds: 7 * 86_400 };
+                self.ask(0, root(), None, call, Purpose::Invite(host.0));
+            }
+            Action::Remove { host } => {
+                self.tell(format!("root removes {host}"));
+                self.note_removal(host);
+                self.ask(
+                    0,
+                    root(),
+                    None,
+                    Call::Remove { hosts: vec![host.to_string()], lost: true },
+                    Purpose::Other,
+                );
+            }
+            Action::Expect { name, via, state, on, outcome } => {
+                let call = Call::Show { id: name.clone() };
+                self.ask(via.0, root(), None, call, Purpose::Expect { name, state, on, outcome });
+            }
+            fault => self.inflict(fault),
+        }
+    }
+
+    pub(super) fn look(&mut self, host: usize) {
+        for call in [Call::Status, Call::Queue { user: None }] {
+            self.ask(host, root(), None, call, Purpose::Other);
+        }
+    }
+
+    fn reserve(&mut self, order: &Order) {
+        let Order { name, user: owner, via, gpus, seconds, on, now, command_seconds } = order;
+        let (verb, place) =
+            (if command_seconds.is_some() { "runs" } else { "reserves" }, on.map(|on| format!(" on {on}")));
+        let when = if *now { ", now or never" } else { "" };
+        self.tell(format!(
+            "{owner} {verb} {name} through {via}: {gpus} GPU for {seconds} s{}{when}",
+            place.unwrap_or_default()
+        ));
+        self.judge.ordered(order);
+        let pid = command_seconds.map(|_| self.world.start_process(via.0));
+        self.commands.extend(pid.map(|pid| (name.clone(), pid)));
+        let hosts = on.iter().map(|on| HostCards { host: on.to_string(), cards: Vec::new() }).collect();
+        let reserve = Reserve {
+            ask: Ask { gpus: Some(*gpus), hosts, ..Ask::default() },
+            length: Some(Length::Seconds(*seconds)),
+            name: Some(name.clone()),
+            note: Some(name.clone()),
+            now: *now,
+            dry_run: false,
+            tethered: pid.is_some(),
+        };
+        self.ask(via.0, user(owner), pid, Call::Reserve(reserve), Purpose::Reserve(name.clone()));
+    }
+
+    fn end(&mut self, name: String, via: Host, by: Option<String>, release: bool) {
+        let Some(claim) = self.judge.claims.get_mut(&name) else { return };
+        let by = by.unwrap_or_else(|| claim.order.user.clone());
+        let is_owner = by == claim.order.user;
+        // A command's cards come back only when it has ended, whatever is asked.
+        claim.may_end |= is_owner && claim.order.command_seconds.is_none();
+        claim.may_stop |= is_owner && !release;
+        self.tell(format!("{by} {} {name} through {via}", if release { "releases" } else { "cancels" }));
+        let call =
+            if release { Call::Release { id: name.clone() } } else { Call::Cancel { id: name.clone() } };
+        self.ask(
+            via.0,
+            user(&by),
+            None,
+            call,
+            if is_owner { Purpose::End(name) } else { Purpose::Meddle(name) },
+        );
+    }
+
+    pub(super) fn ask_after_requests_kept_by(&mut self, host: usize) {
+        let kept = self.judge.claims.values().filter(|claim| claim.keeper == Some(host));
+        for (name, id) in
+            kept.filter_map(|claim| Some((claim.order.name.clone(), claim.id?))).collect::<Vec<_>>()
+        {
+            self.ask(host, root(), None, Call::Show { id: id.to_string() }, Purpose::Recall(name));
+        }
+    }
+
+    pub(super) fn on_reply(&mut self, id: CallId, reply: Option<Box<Reply>>) -> Verdict {
+        let Some(Question { host, asked_at, purpose }) = self.questions.remove(&id) else { return Ok(()) };
+        let Some(reply) = reply else {
+            return match purpose {
+                Purpose::Reserve(name) | Purpose::Finish(name) => {
+                    self.exit_command(&name);
+                    Ok(())
+                }
+                Purpose::Expect { name, .. } => {
+                    Err(Promise::Story.broken(format!("{} did not answer about {name}", Host(host))))
+                }
+                _ => Ok(()),
+            };
+        };
+        self.judge.reply(host, &reply)?;
+        self.check_answered_in_time(host, asked_at)?;
+        if let Purpose::Reserve(name)
+        | Purpose::End(name)
+        | Purpose::Meddle(name)
+        | Purpose::Extend(name, _) = &purpose
+        {
+            self.tell(format!("  {} answers about {name}: {}", Host(host), describe(&reply)));
+        }
+        let shown = match &*reply {
+            Ok(Answer::Reservation(shown)) => Some(&**shown),
+            Ok(Answer::Status(status)) => {
+                self.judge.status(host, status, &self.long_dead()).map(|()| None)?
+            }
+            _ => None,
+        };
+        match (purpose, shown) {
+            (Purpose::Reserve(name), Some(shown)) => {
+                let keeper = Host::try_from(shown.keeper.clone()).ok().map(|keeper| keeper.0);
+                self.judge.claims.entry(name).and_modify(|claim| claim.keeper = keeper);
+            }
+            (Purpose::Reserve(name), None) | (Purpose::Finish(name), _) => self.exit_command(&name),
+            (Purpose::End(name), Some(shown)) => self.judge.owner_told(&name, shown),
+            (Purpose::Meddle(name), _) => self.judge.meddled(&name, &reply)?,
+            (Purpose::Extend(name, seconds), Some(_)) => {
+                self.judge.claims.entry(name).and_modify(|claim| claim.seconds_extended += seconds);
+            }
+            (Purpose::Recall(name), _) => self.judge.recalled(&name, host, &reply)?,
+            (Purpose::Letter { text, to }, _) if reply.is_ok() => self.judge.letters.push((text, to, host)),
+            (Purpose::Invite(newcomer), _)
+                if reply.is_ok() && self.world.hosts[newcomer].invite.is_none() =>
+            {
+                self.world.hosts[newcomer].invite = invite_in(&reply);
+                self.start(newcomer);
+            }
+            (Purpose::Expect { name, state, on, outcome }, shown) => {
+                let is_on = |shown: &Reservation, on: Host| {
+                    shown.gpus.first().is_some_and(|gpu| gpu.host == on.to_string())
+                };
+                let is_as_expected = shown.is_some_and(|shown| {
+                    shown.state == state
+                        && on.is_none_or(|on| is_on(shown, on))
+                        && outcome.is_none_or(|_| shown.outcome == outcome)
+                });
+                let seen = format!("{} shows {name}: {}", Host(host), describe(&reply));
+                is_as_expected.then(|| self.tell(seen.clone())).ok_or_else(|| Promise::Story.broken(seen))?;
+            }
+            (Purpose::Kept(_), _) => drop(
+                self.questions.insert(id, Question { host, asked_at, purpose: Purpose::Kept(Some(reply)) }),
+            ),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_lease(&mut self, lease: Lease) {
+        let Lease { name, host, cards, .. } = &lease;
+        let list: Vec<String> = cards.iter().map(u32::to_string).collect();
+        let verb = if lease.ended.is_some() { "no longer holds" } else { "holds" };
+        self.tell(format!("  {name} {verb} {}:{}", Host(*host), list.join(",")));
+        if let (Some(&pid), Some(seconds), None) =
+            (self.commands.get(name), self.judge.claims[name].order.command_seconds, lease.ended)
+        {
+            self.judge.claims.entry(name.clone()).and_modify(|claim| claim.id = Some(lease.id));
+            for &card in cards {
+                self.world.hosts[*host].gpus[card as usize].processes.insert(pid, lease.user.clone());
+            }
+            self.after(seconds as f64, Chore::EndCommand(name.clone()));
+        }
+    }
+
+    pub(super) fn on_stop(&mut self, pid: u32) -> Verdict {
+        let Some(name) =
+            self.commands.iter().find(|(_, running)| **running == pid).map(|(name, _)| name.clone())
+        else {
+            return Ok(());
+        };
+        self.judge.stopped(&name)?;
+        self.after(0.5, Chore::EndCommand(name));
+        Ok(())
+    }
+
+    /// The command leaves its GPUs, and its `run` tells the daemon.
+    pub(super) fn end_command(&mut self, name: &str) {
+        let (Some(&pid), Some(claim)) = (self.commands.get(name), self.judge.claims.get_mut(name)) else {
+            return;
+        };
+        claim.may_end = true;
+        let (host, owner) = (claim.order.via.0, user(&claim.order.user));
+        self.world.hosts[host].gpus.iter_mut().for_each(|gpu| drop(gpu.processes.remove(&pid)));
+        self.tell(format!("{name}'s command ends"));
+        self.ask(
+            host,
+            owner,
+            Some(pid),
+            Call::Finish { id: name.into(), exit_code: Some(0) },
+            Purpose::Finish(name.into()),
+        );
+    }
+
+    /// Its `run` exits.
+    pub(super) fn exit_command(&mut self, name: &str) {
+        if let (Some(pid), Some(claim)) = (self.commands.remove(name), self.judge.claims.get_mut(name)) {
+            claim.may_end = true;
+            self.world.end_process(claim.order.via.0, pid);
+        }
+    }
+}
+
+fn describe(reply: &Reply) -> String {
+    let Ok(Answer::Reservation(shown)) = reply else {
+        return reply.as_ref().err().map(|failure| failure.cause.clone()).unwrap_or_default();
+    };
+    let mut text = format!("{:?}", shown.state).to_lowercase();
+    text.extend(shown.gpus.first().map(|gpu| format!(" on {}", gpu.host)));
+    text.extend(shown.outcome.map(|outcome| format!(", {outcome:?}").to_lowercase()));
+    text.extend(shown.reason.as_ref().map(|reason| format!(", {reason}")));
+    text
+}

@@ -1,0 +1,328 @@
+//! What happens in a run, decided before it starts: from a seed, or from a scenario file.
+
+mod random;
+
+use std::fmt;
+
+use gpushare_api::State;
+use gpushare_crdt::records::Outcome;
+use serde::Deserialize;
+
+use crate::world::Weather;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Script {
+    pub title: String,
+    /// For whatever is left to chance: keys, ids, and the fate of each message.
+    #[serde(default)]
+    pub seed: u64,
+    /// How many GPUs each host has.
+    pub gpus: Vec<u32>,
+    /// The last this many hosts are not in the lab until a `join`.
+    #[serde(default)]
+    pub late_hosts: usize,
+    /// A member whose daemon is gone and whose key sends each `lie`.
+    pub rogue: Option<Host>,
+    /// Hosts that die for good when the faults stop.
+    #[serde(default)]
+    pub dead: Vec<Host>,
+    /// Changes after which a ledger starts a new epoch, and ended requests that it carries over.
+    pub epoch_changes: Option<u32>,
+    pub ended_kept: Option<usize>,
+    #[serde(rename = "event")]
+    pub events: Vec<Event>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Event {
+    /// Seconds after the lab has formed.
+    pub at: f64,
+    #[serde(flatten)]
+    pub action: Action,
+}
+
+/// A host's place in the lab, written as its name: `gpu01` is 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Host(pub usize);
+
+impl TryFrom<String> for Host {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let number = name.strip_prefix("gpu").and_then(|number| number.parse::<usize>().ok()?.checked_sub(1));
+        number
+            .map(Self)
+            .ok_or_else(|| format!("`{name}` is not a host; they are named gpu01, gpu02 and so on"))
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "gpu{:02}", self.0 + 1)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(tag = "do", rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Action {
+    // What people do.
+    Reserve(Order),
+    /// By the owner, unless `by` names someone else.
+    Release {
+        name: String,
+        via: Host,
+        by: Option<String>,
+    },
+    Cancel {
+        name: String,
+        via: Host,
+        by: Option<String>,
+    },
+    Extend {
+        name: String,
+        via: Host,
+        seconds: u64,
+    },
+    Note {
+        name: String,
+        via: Host,
+    },
+    Message {
+        from: String,
+        to: String,
+        via: Host,
+    },
+    /// Reads `status` and `queue`.
+    Look {
+        via: Host,
+    },
+    SetPolicy {
+        default_seconds: u64,
+    },
+    Join {
+        host: Host,
+    },
+    Remove {
+        host: Host,
+    },
+    /// Fails the run unless the host shows the request so.
+    Expect {
+        name: String,
+        via: Host,
+        state: State,
+        on: Option<Host>,
+        outcome: Option<Outcome>,
+    },
+
+    // What goes wrong, and for how many seconds.
+    /// Cuts `hosts` off from the rest, or only from `from`. With `one_way`, they still hear the others.
+    Partition {
+        hosts: Vec<Host>,
+        from: Option<Vec<Host>>,
+        #[serde(default)]
+        one_way: bool,
+        seconds: f64,
+    },
+    Weather {
+        weather: Weather,
+        seconds: f64,
+    },
+    /// With `mid_step`, it falls between two effects of one of the host's next writes.
+    Crash {
+        host: Host,
+        #[serde(default)]
+        power: bool,
+        #[serde(default)]
+        mid_step: bool,
+        seconds: f64,
+    },
+    Pause {
+        host: Host,
+        seconds: f64,
+    },
+    FullDisk {
+        host: Host,
+        seconds: f64,
+    },
+    Clock {
+        host: Host,
+        #[serde(default)]
+        jump_seconds: i64,
+        #[serde(default)]
+        drift_per_million: i64,
+    },
+    Backup {
+        host: Host,
+    },
+    /// Stops the daemon and puts its last backup back, or an empty database if it has none.
+    Restore {
+        host: Host,
+        seconds: f64,
+    },
+    EmptyDisk {
+        host: Host,
+        seconds: f64,
+    },
+    GpuFails {
+        host: Host,
+        card: usize,
+        seconds: f64,
+    },
+    /// Someone who does not use gpushare starts a process.
+    Stranger {
+        host: Host,
+        card: usize,
+        seconds: f64,
+    },
+    /// A fault that waits for the next message of a kind, to fall in the middle of an exchange.
+    Ambush {
+        on: Bait,
+        victim: Party,
+        fault: Blow,
+        seconds: f64,
+    },
+    /// The rogue member sends nonsense or lies about others.
+    Lie {
+        to: Host,
+    },
+    /// A key that is no member's asks for everything.
+    Intrude {
+        to: Host,
+    },
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Order {
+    /// What the rest of the script calls it.
+    pub name: String,
+    pub user: String,
+    pub via: Host,
+    pub gpus: u32,
+    pub seconds: u64,
+    pub on: Option<Host>,
+    #[serde(default)]
+    pub now: bool,
+    /// It is a `run` on `via`, whose command takes this long whatever `seconds` says.
+    pub command_seconds: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Bait {
+    Offer,
+    Accept,
+    Call,
+    Changes,
+    Welcome,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Party {
+    Sender,
+    Receiver,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Blow {
+    Isolate,
+    Pause,
+    Kill,
+    PowerOff,
+}
+
+impl Script {
+    /// Reads a scenario file.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let script: Self =
+            toml::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| error.to_string())?;
+        script.check().map(|()| script)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        const LONGEST: f64 = 366.0 * 86_400.0;
+        let most_gpus = gpushare_crdt::limits::GPUS_PER_HOST as u32;
+        if self.gpus.len() <= self.late_hosts || self.gpus.iter().any(|&gpus| gpus > most_gpus) {
+            return Err(format!(
+                "`gpus` must list a host that is not late, and at most {most_gpus} GPUs for each"
+            ));
+        }
+        let exists = |host: &Host| {
+            self.gpus.get(host.0).ok_or_else(|| format!("there is no {host}; add it to `gpus`"))
+        };
+        self.dead.iter().chain(&self.rogue).try_for_each(|host| exists(host).map(drop))?;
+        for (Event { at, action }, number) in self.events.iter().zip(1..) {
+            let problem = match action {
+                _ if !(0.0..LONGEST).contains(at) => Err("`at` must be from 0 to a year, in seconds".into()),
+                Action::GpuFails { host, card, .. } | Action::Stranger { host, card, .. } => exists(host)
+                    .and_then(|&gpus| {
+                        (*card < gpus as usize).then_some(()).ok_or(format!("{host} has no card {card}"))
+                    }),
+                Action::Lie { .. } if self.rogue.is_none() => Err("a lie needs a `rogue`".into()),
+                Action::Release { name, .. }
+                | Action::Cancel { name, .. }
+                | Action::Extend { name, .. }
+                | Action::Note { name, .. }
+                | Action::Expect { name, .. }
+                    if !self.orders().any(|order| order.name == *name) =>
+                {
+                    Err(format!("nothing is reserved under the name `{name}`"))
+                }
+                Action::Reserve(Order { name, .. })
+                    if self.orders().filter(|order| order.name == *name).count() > 1 =>
+                {
+                    Err(format!("`{name}` names more than one reservation"))
+                }
+                _ => Ok(()),
+            };
+            let hosts_exist = || action.hosts().iter().try_for_each(|host| exists(host).map(drop));
+            problem.and_then(|()| hosts_exist()).map_err(|problem| format!("event {number}: {problem}"))?;
+        }
+        Ok(())
+    }
+
+    pub fn orders(&self) -> impl Iterator<Item = &Order> {
+        self.events.iter().filter_map(|event| match &event.action {
+            Action::Reserve(order) => Some(order),
+            _ => None,
+        })
+    }
+}
+
+impl Action {
+    /// Every host that it names.
+    pub fn hosts(&self) -> Vec<Host> {
+        match self {
+            Self::Reserve(Order { via, on, .. }) | Self::Expect { via, on, .. } => {
+                [*via].into_iter().chain(*on).collect()
+            }
+            Self::Partition { hosts, from, .. } => {
+                hosts.iter().chain(from.iter().flatten()).copied().collect()
+            }
+            Self::SetPolicy { .. } | Self::Weather { .. } | Self::Ambush { .. } => Vec::new(),
+            Self::Release { via: host, .. }
+            | Self::Cancel { via: host, .. }
+            | Self::Extend { via: host, .. }
+            | Self::Note { via: host, .. }
+            | Self::Message { via: host, .. }
+            | Self::Look { via: host }
+            | Self::Lie { to: host }
+            | Self::Intrude { to: host }
+            | Self::Join { host }
+            | Self::Remove { host }
+            | Self::Crash { host, .. }
+            | Self::Pause { host, .. }
+            | Self::FullDisk { host, .. }
+            | Self::Clock { host, .. }
+            | Self::Backup { host }
+            | Self::Restore { host, .. }
+            | Self::EmptyDisk { host, .. }
+            | Self::GpuFails { host, .. }
+            | Self::Stranger { host, .. } => vec![*host],
+        }
+    }
+}

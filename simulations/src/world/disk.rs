@@ -1,0 +1,108 @@
+//! A host's disk. What was not synced may be lost with the power.
+
+use std::collections::BTreeMap;
+
+use gpushare_api::Reservation;
+use gpushare_core::{ArchiveFilter, Commit, Write};
+use gpushare_crdt::{
+    RequestId,
+    ledger::{LedgerId, SignedChange},
+    records::Contact,
+};
+
+/// The database, as a backup would hold it.
+#[derive(Clone, Debug, Default)]
+pub struct Database {
+    ledgers: BTreeMap<LedgerId, Vec<SignedChange>>,
+    archive: BTreeMap<Option<RequestId>, Reservation>,
+}
+
+impl Database {
+    pub fn with_lab_ledger(changes: Vec<SignedChange>) -> Self {
+        Self { ledgers: BTreeMap::from([(LedgerId::Lab, changes)]), ..Self::default() }
+    }
+
+    fn apply(&mut self, write: Write) {
+        match write {
+            Write::Append(ledger, change) => self.ledgers.entry(ledger).or_default().push(change),
+            Write::Clear(ledger) => drop(self.ledgers.remove(&ledger)),
+            Write::Archive(ended) => drop(self.archive.insert(ended.id, *ended)),
+            // No run has as many rows as pruning always keeps.
+            Write::PruneArchive { .. } => {}
+        }
+    }
+
+    pub fn changes(&self) -> Vec<SignedChange> {
+        self.ledgers.values().flatten().cloned().collect()
+    }
+
+    pub fn ledger(&self, ledger: LedgerId) -> &[SignedChange] {
+        self.ledgers.get(&ledger).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn read_archive(&self, filter: &ArchiveFilter) -> Vec<Reservation> {
+        let is_called = |row: &Reservation, called: &String| {
+            row.name.as_ref() == Some(called) || row.id.is_some_and(|id| id.as_str().starts_with(called))
+        };
+        let mut rows: Vec<Reservation> = (self.archive.values())
+            .filter(|row| filter.user.as_ref().is_none_or(|user| row.user == *user))
+            .filter(|row| filter.called.as_ref().is_none_or(|called| is_called(row, called)))
+            .cloned()
+            .collect();
+        rows.sort_by_key(|row| std::cmp::Reverse(row.ends));
+        rows.truncate(filter.limit as usize);
+        rows
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Disk {
+    durable: Database,
+    /// Commits that the operating system has and the disk may not.
+    unsynced: Vec<Vec<Write>>,
+    pub is_full: bool,
+    /// Keeps nothing, for long runs in which no host restarts.
+    pub is_sink: bool,
+
+    // The daemon's small files, which are written durably.
+    pub contacts: Vec<Contact>,
+    pub is_admitted: bool,
+    pub has_served: bool,
+}
+
+impl Disk {
+    pub fn commit(&mut self, commit: Commit) -> Result<(), String> {
+        if commit.writes.is_empty() || self.is_sink {
+            return Ok(());
+        }
+        if self.is_full {
+            return Err("database or disk is full".into());
+        }
+        self.unsynced.push(commit.writes);
+        if commit.sync {
+            self.lose_all_after(usize::MAX);
+        }
+        Ok(())
+    }
+
+    pub fn unsynced_commits(&self) -> usize {
+        self.unsynced.len()
+    }
+
+    /// A power loss, which only the first `kept` unsynced commits survive.
+    pub fn lose_all_after(&mut self, kept: usize) {
+        let survivors = std::mem::take(&mut self.unsynced).into_iter().take(kept);
+        survivors.flatten().for_each(|write| self.durable.apply(write));
+    }
+
+    /// What a process reads. Reading makes nothing durable.
+    pub fn read(&self) -> Database {
+        let mut database = self.durable.clone();
+        self.unsynced.iter().flatten().for_each(|write| database.apply(write.clone()));
+        database
+    }
+
+    pub fn overwrite(&mut self, database: Database) {
+        (self.durable, self.unsynced) = (database, Vec::new());
+    }
+}

@@ -1,0 +1,90 @@
+//! The seeds that every change must pass, and proof that the checks behind them can fail.
+
+use std::{convert::Infallible, ops::Range};
+
+use gpushare_crdt::planted::{Fault, plant};
+use gpushare_sim::{
+    checks::Promise,
+    play::{play, play_seeds},
+    script::Script,
+};
+
+const SEEDS: Range<u64> = 0..600;
+
+#[test]
+fn no_seed_breaks_a_promise() {
+    let mut grants = 0;
+    let Ok(()) = play_seeds(
+        SEEDS,
+        |seed| Script::from_seed(seed, None),
+        |seed, report| {
+            if let Err(violation) = report.verdict {
+                panic!("{}seed {seed} {violation}", report.story);
+            }
+            grants += report.leases.len() as u64;
+            Ok::<(), Infallible>(())
+        },
+    );
+    assert!(grants > 10 * SEEDS.end, "only {grants} grants: the workload no longer does much");
+}
+
+#[test]
+fn the_same_seed_gives_the_same_run() {
+    let story = |seed| play(&Script::from_seed(seed, None)).story;
+    for seed in 0..10 {
+        assert_eq!(story(seed), story(seed));
+        assert_ne!(story(seed).fingerprint, story(seed + 1).fingerprint);
+    }
+}
+
+/// Plays the seeds with a bug in the core, until one of these promises is found broken.
+#[track_caller]
+fn is_caught(fault: Fault, promises: &[Promise]) {
+    plant(Some(fault));
+    let mut violations =
+        SEEDS.filter_map(|seed| Some((seed, play(&Script::from_seed(seed, None)).verdict.err()?)));
+    let caught = violations.find(|(_, violation)| promises.contains(&violation.promise));
+    plant(None);
+    let (seed, violation) = caught.unwrap_or_else(|| panic!("{fault:?} got through every seed"));
+    println!("{fault:?}: seed {seed} {violation}");
+}
+
+#[test]
+fn acknowledging_before_the_sync_is_caught() {
+    is_caught(Fault::AcknowledgeBeforeSync, &[Promise::Durable]);
+}
+
+#[test]
+fn honouring_a_lapsed_offer_is_caught() {
+    is_caught(Fault::HonourLapsedOffer, &[Promise::NeverTwice]);
+}
+
+#[test]
+fn binding_again_on_a_time_out_is_caught() {
+    is_caught(Fault::RebindOnTimeout, &[Promise::AtMostOnce]);
+}
+
+#[test]
+fn skipping_the_signature_check_is_caught() {
+    is_caught(Fault::SkipSignatureCheck, &[Promise::MembersOnly]);
+}
+
+#[test]
+fn dropping_a_grant_at_rotation_is_caught() {
+    is_caught(Fault::DropGrantAtRotation, &[Promise::AtMostOnce]);
+}
+
+#[test]
+fn granting_a_busy_card_is_caught() {
+    is_caught(Fault::GrantBusyCard, &[Promise::UnknownIsNotFree]);
+}
+
+#[test]
+fn timing_a_grant_by_the_wall_clock_is_caught() {
+    is_caught(Fault::ExpireByWallClock, &[Promise::Durable]);
+}
+
+#[test]
+fn trusting_a_restored_disk_is_caught() {
+    is_caught(Fault::SkipReclaim, &[Promise::Durable, Promise::NeverTwice]);
+}
