@@ -68,7 +68,8 @@ impl fmt::Display for Reason {
                 }
                 match (need_mib, free_mib) {
                     (Some(need), Some(free)) => write!(f, " ({} needed, {} free)", size(*need), size(*free)),
-                    _ => Ok(()),
+                    (None, Some(free)) => write!(f, " (all of it needed, {} free)", size(*free)),
+                    (_, None) => Ok(()),
                 }
             }
             Self::Behind { id, user, host } => {

@@ -217,6 +217,8 @@ impl Node {
                 if self.is_serving() {
                     self.reconsider_grants(key);
                     self.reconsider_request(key);
+                } else {
+                    self.remember_grant(key);
                 }
             }
         }

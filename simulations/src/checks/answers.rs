@@ -1,9 +1,11 @@
 //! Checks on what hosts say to users and to each other.
 
-use gpushare_api::{Answer, FailureKind, GpuState, Reply, Reservation, State, Status};
+use std::collections::BTreeSet;
+
+use gpushare_api::{Answer, Failure, FailureKind, GpuState, Reason, Reply, Reservation, State, Status};
 use gpushare_core::{Message, limits};
 
-use super::{FORGED_USER, Judge, Promise, Verdict, name_in};
+use super::{FORGED_USER, Judge, Lease, Promise, Verdict, name_in};
 use crate::script::Host;
 
 impl Judge {
@@ -61,15 +63,32 @@ impl Judge {
         }
     }
 
+    /// `--now` was refused in a lab where nothing had gone wrong for a while. `gpus` has the number that each
+    /// host has, or 0 if it does not serve.
+    pub fn refused_in_calm(&self, name: &str, asked_at: u64, failure: &Failure, gpus: &[usize]) -> Verdict {
+        let order = &self.claims[name].order;
+        let place = order.command_seconds.map_or(order.on, |_| Some(order.via));
+        let had_room = |&host: &usize| {
+            let during_call =
+                |lease: &&Lease| lease.host == host && lease.ended.is_none_or(|ended| ended >= asked_at);
+            let taken: BTreeSet<&u32> =
+                self.leases.iter().filter(during_call).flat_map(|lease| &lease.cards).collect();
+            place.is_none_or(|place| place.0 == host) && gpus[host] >= taken.len() + order.gpus as usize
+        };
+        match (failure.reason.as_deref(), (0..gpus.len()).find(had_room)) {
+            (None | Some(Reason::Behind { .. }), _) | (_, None) => Ok(()),
+            (_, Some(host)) => {
+                Err(Promise::NoHeadNode.broken(format!("{name} was refused, though {} had room", Host(host))))
+            }
+        }
+    }
+
     /// The keeper of an acknowledged request was asked about it.
     pub fn recalled(&self, name: &str, keeper: usize, reply: &Reply) -> Verdict {
+        let is_excused = self.mishaps[keeper].was_rolled_back || self.is_excused(&self.claims[name]);
         match reply {
-            Err(failure)
-                if failure.kind == FailureKind::NotFound && !self.mishaps[keeper].was_rolled_back =>
-            {
-                Err(Promise::Durable
-                    .broken(format!("{} acknowledged {name}, and has forgotten it", Host(keeper))))
-            }
+            Err(failure) if failure.kind == FailureKind::NotFound && !is_excused => Err(Promise::Durable
+                .broken(format!("{} acknowledged {name}, and has forgotten it", Host(keeper)))),
             _ => Ok(()),
         }
     }

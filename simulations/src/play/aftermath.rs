@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Long enough for silence to be noticed, a failed join to be tried again, and a back-off to run out.
-const RECOVER_MS: u64 = 20_000;
+pub(super) const RECOVER_MS: u64 = 20_000;
 const AGREE_MS: u64 = 10_000;
 const LOOK_EVERY_MS: u64 = 5000;
 

@@ -6,7 +6,7 @@ use gpushare_api::{Failure, FailureKind, LONGEST_CALL_SECONDS};
 use gpushare_core::Message;
 use gpushare_crdt::{Position, ledger::LedgerId};
 
-use super::{Chore, Mark, Stage};
+use super::{Chore, Mark, Stage, aftermath::RECOVER_MS};
 use crate::{
     checks::{Promise, Verdict},
     script::{Action, Bait, Blow, Host, Party},
@@ -365,6 +365,16 @@ impl Stage<'_> {
     fn delay_news(&mut self, seconds: f64) {
         let until = self.world.now.saturating_add((seconds * 1000.0) as u64);
         self.faults.stale_news_until = self.faults.stale_news_until.max(until);
+    }
+
+    /// How many GPUs each founding host offers, if no fault has been felt since well before `time`.
+    pub(super) fn gpus_if_calm_since(&self, time: u64) -> Option<Vec<usize>> {
+        let last_felt =
+            self.story.marks.iter().map(|mark| mark.until).fold(self.faults.stale_news_until, u64::max);
+        let founders = &self.world.hosts[..self.script.gpus.len() - self.script.late_hosts];
+        let gpus = founders.iter().map(|host| if host.is_serving() { host.gpus.len() } else { 0 });
+        let is_calm = last_felt == 0 || last_felt.saturating_add(RECOVER_MS) < time;
+        (is_calm && self.faults.removed.is_empty()).then(|| gpus.collect())
     }
 
     pub(super) fn settled_at(&self) -> u64 {

@@ -183,9 +183,14 @@ impl Stage<'_> {
 
     pub(super) fn on_reply(&mut self, id: CallId, reply: Option<Box<Reply>>) -> Verdict {
         let Some(Question { host, asked_at, purpose }) = self.questions.remove(&id) else { return Ok(()) };
+        if let Purpose::Reserve(name) = &purpose
+            && reply.as_deref().is_none_or(Result::is_err)
+        {
+            self.on_not_reserved(name, asked_at, reply.as_deref())?;
+        }
         let Some(reply) = reply else {
             return match purpose {
-                Purpose::Reserve(name) | Purpose::Finish(name) => {
+                Purpose::Finish(name) => {
                     self.exit_command(&name);
                     Ok(())
                 }
@@ -216,7 +221,7 @@ impl Stage<'_> {
                 let keeper = Host::try_from(shown.keeper.clone()).ok().map(|keeper| keeper.0);
                 self.judge.claims.entry(name).and_modify(|claim| claim.keeper = keeper);
             }
-            (Purpose::Reserve(name), None) | (Purpose::Finish(name), _) => self.exit_command(&name),
+            (Purpose::Finish(name), _) => self.exit_command(&name),
             (Purpose::End(name), Some(shown)) => self.judge.owner_told(&name, shown),
             (Purpose::Meddle(name), _) => self.judge.meddled(&name, &reply)?,
             (Purpose::Extend(name, seconds), Some(_)) => {
@@ -248,6 +253,16 @@ impl Stage<'_> {
             _ => {}
         }
         Ok(())
+    }
+
+    fn on_not_reserved(&mut self, name: &str, asked_at: u64, reply: Option<&Reply>) -> Verdict {
+        self.exit_command(name);
+        // A refusal of `--now` takes back a grant that was made and not heard of in time.
+        self.judge.claims.entry(name.into()).and_modify(|claim| claim.may_end |= claim.order.now);
+        match (reply, self.gpus_if_calm_since(asked_at)) {
+            (Some(Err(failure)), Some(gpus)) => self.judge.refused_in_calm(name, asked_at, failure, &gpus),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn on_lease(&mut self, lease: Lease) {

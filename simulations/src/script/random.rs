@@ -103,7 +103,8 @@ impl Author {
             if self.rng.random_ratio(2, 3) {
                 at = self.rng.random_range(0.0..SPAN);
             }
-            let name = format!("r{number}");
+            // No id has an `o`, so a name that a host does not know is never taken for the start of one.
+            let name = format!("job{number}");
             let is_command = self.rng.random_ratio(1, 5);
             let (via, on) = (
                 self.member_at(at),

@@ -42,7 +42,7 @@ pub(super) fn why(timeline: &Timeline, waiting: &Waiting, starts_now: Option<&Pl
                         host: name(),
                         index: card.index,
                         user: user.map(String::from),
-                        need_mib: waiting.needs.min_memory_mib.or(card.memory_total_mib),
+                        need_mib: waiting.needs.min_memory_mib,
                         free_mib,
                     });
                 }

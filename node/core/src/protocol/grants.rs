@@ -166,7 +166,10 @@ impl Node {
                 entry.grant.is_some_and(|(host, counted)| (host, counted.offer) == (self.me, grant.offer));
             if let Some(cancel) = self.view.cancel_of(&entry) {
                 self.cancel_grant(grant, cancel.by.user.clone(), cancel.release);
-            } else if !counts && self.has_seen_binding(&grant) && entry.request.is_some_and(|request| request.stage != Stage::Waiting) {
+            } else if !counts
+                && self.has_seen_binding(&grant)
+                && entry.request.is_some_and(|request| request.stage != Stage::Waiting)
+            {
                 // The keeper has moved on, which it does only if one of the two disks was rolled back.
                 self.end_grant(grant, Outcome::Lost, None, None);
             }
@@ -176,7 +179,9 @@ impl Node {
     /// False while this host's copy of the keeper's ledger is behind the grant, as after a restore.
     pub(super) fn has_seen_binding(&self, grant: &Grant) -> bool {
         let keeper = grant.request.keeper;
-        keeper == self.me || self.position(keeper) >= grant.bound_at || self.view.roster().removal(keeper).is_some()
+        keeper == self.me
+            || self.position(keeper) >= grant.bound_at
+            || self.view.roster().removal(keeper).is_some()
     }
 
     /// Ends a command's request, because its processes have gone.

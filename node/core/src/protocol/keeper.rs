@@ -140,6 +140,13 @@ impl Node {
         }
     }
 
+    /// Notes a grant seen before this host serves, since catching up may show that its host has lost it.
+    pub(crate) fn remember_grant(&mut self, key: RequestKey) {
+        if key.keeper == self.me && self.view.entry(key).is_some_and(|entry| entry.grant.is_some()) {
+            self.keeper.granted.insert(key.id);
+        }
+    }
+
     /// Sends the accepts that are due.
     pub(crate) fn poll_keeper(&mut self) {
         for (id, (since, ask_at)) in self.keeper.doubts.clone() {

@@ -78,7 +78,8 @@ impl Node {
     /// be refused, and the keeper would bind the request again.
     fn keeper_needs(&self, grant: &Grant) -> bool {
         let request = self.view.request(grant.request);
-        (request.is_some_and(|request| !request.has_ended()) || !self.has_seen_binding(grant)) && !Fault::DropGrantAtRotation.is_planted()
+        (request.is_some_and(|request| !request.has_ended()) || !self.has_seen_binding(grant))
+            && !Fault::DropGrantAtRotation.is_planted()
     }
 
     fn may_still_apply(&self, key: RequestKey) -> bool {
