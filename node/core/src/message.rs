@@ -129,6 +129,8 @@ pub struct Heartbeat {
     pub serial: u64,
     /// Only for translating the sender's times, never for judging its silence.
     pub wall: Timestamp,
+    /// For the receiver to quote in its calls.
+    pub uptime: u64,
     /// The receiver's boot, if the sender hears it directly.
     pub hears: Option<Epoch>,
     /// How far the sender has its own ledger, the receiver's and the lab's.
@@ -189,6 +191,9 @@ pub struct ForwardedCall {
     pub caller_boot: Epoch,
     /// A receiver that has restarted cannot tell a repeat from a new call, and so refuses.
     pub callee_boot: Epoch,
+    /// From the receiver's latest heartbeat. A receiver that was frozen since can tell that the caller has
+    /// given up, and does not carry out the call behind its user's back.
+    pub callee_uptime: u64,
     pub serial: u64,
     /// The sender no longer waits for any call before this one, so their answers can be forgotten.
     pub oldest: u64,

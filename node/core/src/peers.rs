@@ -8,9 +8,10 @@ use crate::{Sample, node::Node};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Peer {
-    /// The boot and serial of its latest heartbeat.
+    /// From its latest heartbeat.
     pub boot: Epoch,
     pub serial: u64,
+    pub uptime: u64,
     /// When that heartbeat came, unless the link has broken since.
     pub heard_at: Option<u64>,
     /// When a relay last heard it, and which relay.
@@ -27,7 +28,7 @@ pub(crate) struct Peer {
 pub(crate) type Peers = BTreeMap<HostId, Peer>;
 
 impl Node {
-    fn is_recent(&self, at: u64) -> bool {
+    pub(crate) fn is_recent(&self, at: u64) -> bool {
         self.now.uptime.saturating_sub(at) <= self.tuning.silence_ms
     }
 

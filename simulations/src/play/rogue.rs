@@ -81,6 +81,7 @@ impl Stage<'_> {
                     boot: far.epoch,
                     serial,
                     wall,
+                    uptime: u64::MAX,
                     hears: None,
                     mine: far,
                     yours: far,
@@ -178,6 +179,7 @@ impl Stage<'_> {
             Message::Call(Box::new(ForwardedCall {
                 caller_boot,
                 callee_boot,
+                callee_uptime: u64::MAX,
                 serial: 1,
                 oldest: 1,
                 hops: 0,

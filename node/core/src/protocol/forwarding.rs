@@ -58,6 +58,7 @@ impl Node {
         let call = ForwardedCall {
             caller_boot,
             callee_boot,
+            callee_uptime: 0,
             serial: 0,
             oldest: 0,
             hops: caller.hops + 1,
@@ -80,7 +81,8 @@ impl Node {
         }
         if self.is_due(outgoing.resend_at) {
             outgoing.resend_at = self.after(2 * limits::RESEND);
-            let call = ForwardedCall { serial, oldest, ..(*outgoing.call).clone() };
+            let callee_uptime = self.peers[&outgoing.to].uptime;
+            let call = ForwardedCall { serial, oldest, callee_uptime, ..(*outgoing.call).clone() };
             self.send(outgoing.to, Message::Call(Box::new(call)));
         }
         Ok(())
@@ -101,6 +103,9 @@ impl Node {
         if call.callee_boot != self.boot {
             let reply = Box::new(Err(no_answer(&self.view.roster().name(self.me), &call.call)));
             return self.send(from, Message::Answer { caller_boot, serial, reply });
+        }
+        if !self.is_recent(call.callee_uptime) {
+            return;
         }
         let served = self.forwarding.served.entry(from).or_default();
         if served.boot != caller_boot {

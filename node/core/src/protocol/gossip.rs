@@ -94,6 +94,7 @@ impl Node {
             boot: self.boot,
             serial: self.gossip.serial,
             wall: self.now.wall,
+            uptime: self.now.uptime,
             hears: self.hears(to).then(|| self.peers[&to].boot),
             mine: self.position(self.me),
             yours: self.position(to),
@@ -114,7 +115,8 @@ impl Node {
             return;
         }
         let is_first_sight = !was_heard || heartbeat.boot != peer.boot;
-        (peer.boot, peer.serial, peer.hears) = (heartbeat.boot, heartbeat.serial, heartbeat.hears);
+        (peer.boot, peer.serial) = (heartbeat.boot, heartbeat.serial);
+        (peer.uptime, peer.hears) = (heartbeat.uptime, heartbeat.hears);
         (peer.heard_at, peer.last_news, peer.relayed) = (Some(self.now.uptime), Some(self.now.uptime), None);
         let skew = heartbeat.wall.millis() - self.now.wall.millis();
         peer.skew_ms = if skew.unsigned_abs() < CLOCKS_AGREE { 0 } else { skew };
