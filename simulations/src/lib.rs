@@ -5,6 +5,9 @@
 
 pub mod checks;
 pub mod play;
+pub mod replay;
 pub mod scale;
 pub mod script;
+pub mod text;
+pub mod timeline;
 pub mod world;

@@ -12,6 +12,7 @@ use clap::Parser;
 enum Command {
     Faults(commands::faults::Args),
     Scenario(commands::scenario::Args),
+    Replay(commands::replay::Args),
     Scale(commands::scale::Args),
 }
 
@@ -19,6 +20,7 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Faults(args) => commands::faults::run(&args),
         Command::Scenario(args) => commands::scenario::run(&args),
+        Command::Replay(args) => commands::replay::run(&args),
         Command::Scale(args) => commands::scale::run(&args),
     };
     result.unwrap_or_else(|error| {

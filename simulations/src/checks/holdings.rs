@@ -65,6 +65,7 @@ impl Judge {
                 host,
                 cards,
                 since,
+                first_seen: now,
                 last_seen: now,
                 ended: None,
             };

@@ -86,6 +86,7 @@ pub struct Lease {
     pub cards: Vec<u32>,
     /// It began no earlier than this.
     pub since: u64,
+    pub first_seen: u64,
     pub last_seen: u64,
     pub ended: Option<u64>,
 }

@@ -1,11 +1,14 @@
 use std::{
+    fs,
     io::{Write, stdout},
     ops::Range,
+    path::PathBuf,
     process::ExitCode,
     time::Instant,
 };
 
-use gpushare_sim::{play::play_seeds, script::Script};
+use anyhow::{Context, ensure};
+use gpushare_sim::{play::play_seeds, script::Script, timeline};
 
 use super::progress::Progress;
 
@@ -21,6 +24,9 @@ pub struct Args {
     /// Print the totals as JSON
     #[arg(long)]
     json: bool,
+    /// With one seed, also draw the GPUs against time, with the faults marked
+    #[arg(long, value_name = "FILE")]
+    svg: Option<PathBuf>,
 }
 
 #[derive(Default, serde::Serialize)]
@@ -39,37 +45,42 @@ struct Totals {
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let (started, count) = (Instant::now(), args.seeds.end - args.seeds.start);
+    ensure!(
+        count == 1 || args.svg.is_none(),
+        "`--svg` draws one run; give one seed, such as `--seeds {}`",
+        args.seeds.start
+    );
+    let script_of = |seed| Script::from_seed(seed, args.hosts.map(usize::from));
     let (mut totals, mut fingerprint, mut progress) = (Totals::default(), 0u64, Progress::new());
     let hosts_flag = args.hosts.map(|hosts| format!(" --hosts {hosts}")).unwrap_or_default();
-    play_seeds(
-        args.seeds.clone(),
-        |seed| Script::from_seed(seed, args.hosts.map(usize::from)),
-        |seed, report| {
-            totals.seeds += 1;
-            totals.simulated_s += report.ended_at / 1000;
-            totals.faults += report.story.lines.iter().filter(|(_, line)| line.starts_with("FAULT")).count();
-            totals.grants += report.leases.len();
-            totals.messages += report.traffic.messages;
-            totals.seeds_with_an_excused_host += u64::from(report.excused_hosts > 0);
-            fingerprint = fingerprint.rotate_left(1) ^ report.story.fingerprint;
+    play_seeds(args.seeds.clone(), script_of, |seed, report| {
+        totals.seeds += 1;
+        totals.simulated_s += report.ended_at / 1000;
+        totals.faults += report.story.lines.iter().filter(|(_, line)| line.starts_with("FAULT")).count();
+        totals.grants += report.leases.len();
+        totals.messages += report.traffic.messages;
+        totals.seeds_with_an_excused_host += u64::from(report.excused_hosts > 0);
+        fingerprint = fingerprint.rotate_left(1) ^ report.story.fingerprint;
 
-            // Only the first failure is told in full.
-            if !args.json && (count == 1 || (report.verdict.is_err() && totals.failed_seeds.is_empty())) {
-                progress.clear();
-                write!(stdout(), "{}", report.story)?;
-            }
-            if let Err(violation) = &report.verdict {
-                progress.clear();
-                totals.failed_seeds.push(seed);
-                eprintln!(
-                    "seed {seed} {violation}\n  see it again with: gpushare-sim faults --seeds {seed}{hosts_flag}"
-                );
-            }
-            progress
-                .show(|| format!("{} of {count} seeds, {} failed", totals.seeds, totals.failed_seeds.len()));
-            anyhow::Ok(())
-        },
-    )?;
+        if let Some(svg) = &args.svg {
+            fs::write(svg, timeline::draw(&script_of(seed), &report))
+                .with_context(|| format!("cannot write {}", svg.display()))?;
+        }
+        // Only the first failure is told in full.
+        if !args.json && (count == 1 || (report.verdict.is_err() && totals.failed_seeds.is_empty())) {
+            progress.clear();
+            write!(stdout(), "{}", report.story)?;
+        }
+        if let Err(violation) = &report.verdict {
+            progress.clear();
+            totals.failed_seeds.push(seed);
+            eprintln!(
+                "seed {seed} {violation}\n  see it again with: gpushare-sim faults --seeds {seed}{hosts_flag}"
+            );
+        }
+        progress.show(|| format!("{} of {count} seeds, {} failed", totals.seeds, totals.failed_seeds.len()));
+        anyhow::Ok(())
+    })?;
     progress.clear();
     totals.fingerprint = format!("{fingerprint:016x}");
 

@@ -2,5 +2,6 @@
 
 pub mod faults;
 mod progress;
+pub mod replay;
 pub mod scale;
 pub mod scenario;

@@ -1,5 +1,6 @@
 //! What happens in a run, decided before it starts: from a seed, or from a scenario file.
 
+mod length;
 mod random;
 
 use std::fmt;
@@ -258,6 +259,7 @@ impl Script {
         for (Event { at, action }, number) in self.events.iter().zip(1..) {
             let problem = match action {
                 _ if !(0.0..LONGEST).contains(at) => Err("`at` must be from 0 to a year, in seconds".into()),
+                _ if action.has_impossible_length() => Err("`seconds` must be 0 or more".into()),
                 Action::GpuFails { host, card, .. } | Action::Stranger { host, card, .. } => exists(host)
                     .and_then(|&gpus| {
                         (*card < gpus as usize).then_some(()).ok_or(format!("{host} has no card {card}"))

@@ -1,0 +1,27 @@
+//! The schedule as CSV, with a row for each GPU of each job.
+
+use std::io::Write;
+
+use super::Served;
+use crate::script::Host;
+
+/// Whether the log puts `'` before a name, since a spreadsheet would run it as a formula. A name that already
+/// has such a mark gets another, so that no two become the same.
+pub fn is_renamed_in_log(name: &str) -> bool {
+    name.trim_start_matches('\'').trim_start().starts_with(['=', '+', '-', '@'])
+}
+
+pub fn write_log(served: &[Served], to: impl Write) -> csv::Result<()> {
+    // With every name in quotes, a spreadsheet that splits at `;` or a tab finds no formula inside one.
+    let mut log = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(to);
+    log.write_record(["job", "host", "gpu", "start_s", "end_s"])?;
+    let seconds = |millis: u64| format!("{}.{:03}", millis / 1000, millis % 1000);
+    for Served { job, host, cards, start_ms, end_ms } in served {
+        let name = format!("{}{}", if is_renamed_in_log(&job.name) { "'" } else { "" }, job.name);
+        for card in cards {
+            let (host, card) = (Host(*host).to_string(), card.to_string());
+            log.write_record([&name, &host, &card, &seconds(*start_ms), &seconds(*end_ms)])?;
+        }
+    }
+    Ok(log.flush()?)
+}

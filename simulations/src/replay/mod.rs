@@ -1,0 +1,91 @@
+//! Replays a trace of real jobs on real cores, each job as a reservation of its true length.
+
+mod figures;
+mod log;
+mod number;
+mod run;
+pub mod trace;
+
+pub use figures::{Figures, Share, Waits};
+pub use log::{is_renamed_in_log, write_log};
+use serde::Serialize;
+use trace::Job;
+
+use crate::world::Traffic;
+
+/// What a replay leaves out, for whoever reads its figures.
+pub const ABSTRACTED: &str = "periodic heartbeats, ledger comparisons and GPU readings are off, and their \
+    traffic is not counted; a message takes 1 ms, disks and computing take no time, and nothing fails";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Cluster {
+    pub hosts: usize,
+    pub gpus_per_host: u32,
+}
+
+/// Where and when a job held its GPUs, in milliseconds on the trace's clock.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Served<'a> {
+    pub job: &'a Job,
+    pub host: usize,
+    pub cards: Vec<u32>,
+    pub start_ms: u64,
+    pub end_ms: u64,
+}
+
+/// Why a job cannot be a reservation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Skip {
+    WiderThanAHost,
+    NoGpus,
+    ZeroLength,
+}
+
+impl Skip {
+    pub const ALL: [Self; 3] = [Self::WiderThanAHost, Self::NoGpus, Self::ZeroLength];
+
+    fn of(job: &Job, cluster: Cluster) -> Option<Self> {
+        match job {
+            Job { gpus: 0, .. } => Some(Self::NoGpus),
+            Job { duration_s: 0, .. } => Some(Self::ZeroLength),
+            Job { gpus, .. } => (*gpus > cluster.gpus_per_host).then_some(Self::WiderThanAHost),
+        }
+    }
+
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::WiderThanAHost => "wider than a host",
+            Self::NoGpus => "without GPUs",
+            Self::ZeroLength => "of zero length",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Replay<'a> {
+    pub cluster: Cluster,
+    /// In order of submission, and never empty.
+    pub served: Vec<Served<'a>>,
+    pub skipped: Vec<(&'a Job, Skip)>,
+    /// Between hosts, once the lab had formed.
+    pub traffic: Traffic,
+}
+
+/// `jobs` are in order of submission. `progress` is told how many have ended, and of how many.
+pub fn replay(
+    jobs: &[Job],
+    cluster: Cluster,
+    progress: impl FnMut(usize, usize),
+) -> Result<Replay<'_>, String> {
+    let skipped: Vec<_> = jobs.iter().filter_map(|job| Some((job, Skip::of(job, cluster)?))).collect();
+    let fitting: Vec<&Job> = jobs.iter().filter(|job| Skip::of(job, cluster).is_none()).collect();
+    if fitting.is_empty() {
+        return Err(format!(
+            "no job has a length and needs from 1 to {} GPUs; check `--gpus` and the trace's columns",
+            cluster.gpus_per_host
+        ));
+    }
+    let (served, traffic) = run::run(&fitting, cluster, progress)?;
+    Ok(Replay { cluster, served, skipped, traffic })
+}
