@@ -4,6 +4,8 @@
 //! so what the simulator shows holds for the product.
 
 mod calls;
+#[cfg(feature = "fingerprint")]
+mod fingerprint;
 mod inventory;
 mod io;
 mod ledgers;

@@ -71,7 +71,7 @@ pub struct Node {
     pub(crate) effects: Vec<Effect>,
     pub(crate) replan: bool,
     pub(crate) contacts_changed: bool,
-    wake_at: u64,
+    pub(crate) wake_at: u64,
 }
 
 impl Node {
