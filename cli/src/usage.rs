@@ -72,6 +72,15 @@ fn failure(error: &Error, words: &[String]) -> Failure {
         (None, ErrorKind::UnknownArgument, Some("msg" | "note")) => {
             format!("put `--` before text that starts with a dash, or {help}")
         }
+        (None, ErrorKind::UnknownArgument, Some("reserve" | "shell")) if !argument.starts_with('-') => {
+            format!("use flags, as in `-g 2 --host gpu03:0,1 --until \"fri 09:00\"`, or {help}")
+        }
+        (None, ErrorKind::UnknownArgument, Some("extend")) if !argument.starts_with('-') => {
+            format!("give the length as in `--for \"2 hours\"`, or {help}")
+        }
+        (None, ErrorKind::UnknownArgument, None) if argument == "--long" => {
+            "try `gpushare status --long`".into()
+        }
         _ => help,
     };
     FailureKind::Invalid.because(cause, next_step)

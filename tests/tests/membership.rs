@@ -65,6 +65,15 @@ fn an_expired_invite_is_refused() {
 }
 
 #[test]
+fn a_host_whose_join_failed_does_not_found_a_lab_by_mistake() {
+    let [founder] = Lab::new().hosts(1);
+    let newcomer = founder.lab().host("gpu02").gpus(1);
+    newcomer.daemon().arg("--join").arg(invite(&founder, "gpu03")).fails(1);
+    assert!(newcomer.daemon().fails(1).contains("has not been admitted"));
+    newcomer.start().wait_for_hosts(2);
+}
+
+#[test]
 fn a_host_joins_while_the_founder_is_off_and_the_founder_learns_of_it_alone() {
     let [mut founder, mut gpu02] = Lab::new().hosts(1);
     let line = invite(&founder, "");

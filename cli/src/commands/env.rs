@@ -26,7 +26,11 @@ pub fn run(args: Args, session: &mut Session) -> Done {
     let Some(gpu) = reservation.gpus.first().filter(|_| !environment.is_empty()) else {
         return Err(not_active(&reservation).into());
     };
-    if this_host(&mut session.client).as_ref() != Some(&gpu.host) {
+    let identity = identity_here(&mut session.client);
+    if identity.as_ref().is_some_and(|identity| identity.user != reservation.user) {
+        remark(format!("these GPUs are {}'s, not yours", reservation.user));
+    }
+    if identity.is_none_or(|identity| identity.host != gpu.host) {
         remark(format!("these GPUs are on {0}, not here; the variables only make sense on {0}", gpu.host));
     }
     if session.json {
@@ -36,12 +40,12 @@ pub fn run(args: Args, session: &mut Session) -> Done {
 }
 
 /// `None` on a machine that is no host of the lab.
-fn this_host(client: &mut Client) -> Option<String> {
+fn identity_here(client: &mut Client) -> Option<Identity> {
     if client.uses_pass() {
         return None;
     }
     let mut local = Client::new(Target { peer: None, ..client.target().clone() });
-    local.ask::<Identity>(Call::Identify).ok().map(|identity| identity.host)
+    local.ask(Call::Identify).ok()
 }
 
 fn not_active(reservation: &Reservation) -> Failure {

@@ -10,7 +10,8 @@ use crate::{
 /// Print the line that lets one more host join the lab
 #[derive(clap::Args)]
 #[command(after_help = "\
-Run it on a host that has the lab key, as the daemon's account or root.
+Run it on a host that has the lab key, as the daemon's account or root. Whoever runs the new
+host's daemon can act as any user of the lab, and read all messages.
 
 Example:
   gpushare invite gpu02")]

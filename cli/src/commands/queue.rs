@@ -11,6 +11,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args, session: &mut Session) -> Done {
-    let queue: Vec<Reservation> = session.client.ask(Call::Queue { user: args.user })?;
-    session.show(&queue, |queue| lists::queue(queue))
+    let queue: Vec<Reservation> = session.client.ask(Call::Queue { user: args.user.clone() })?;
+    session.show(&queue, |queue| match &args.user {
+        Some(user) if queue.is_empty() => {
+            vec![format!("{user} holds nothing, and waits for nothing.").into()]
+        }
+        _ => lists::queue(queue),
+    })
 }

@@ -5,11 +5,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use gpushare_api::{Failure, FailureKind, Progress, Reason, Reservation, words};
+use gpushare_api::{Failure, FailureKind, Progress, Reason, Reservation, lock_limit_mark, words};
 use gpushare_crdt::records::Outcome;
 use nix::{
     sys::{
         prctl,
+        resource::{Resource, getrlimit, setrlimit},
         signal::{Signal, kill},
     },
     unistd::{Pid, getpgrp, getpid, getsid},
@@ -51,6 +52,10 @@ pub fn supervise(claim: &mut Claim, program: &Program) -> Result<u8, Stop> {
         let cause = format!("cannot keep track of the command's processes: {errno}");
         FailureKind::Failed.because(cause, "use `gpushare reserve` and start it yourself")
     })?;
+    if let (Some(id), Ok((_, hard))) = (claim.latest.id, getrlimit(Resource::RLIMIT_LOCKS)) {
+        // It fails under a finite hard limit, which leaves the mark in the environment.
+        setrlimit(Resource::RLIMIT_LOCKS, lock_limit_mark(id), hard).ok();
+    }
     let mut supervisor = Supervisor {
         id: claim.id.clone(),
         tree: Tree::empty(),

@@ -116,6 +116,25 @@ pub enum Call {
     },
 }
 
+impl Call {
+    /// Whether its caller needs to know if it was carried out. Reading an inbox again does no harm.
+    pub fn changes_something(&self) -> bool {
+        match self {
+            Self::Identify
+            | Self::Status
+            | Self::Queue { .. }
+            | Self::History { .. }
+            | Self::Show { .. }
+            | Self::Await { .. }
+            | Self::Inbox { .. }
+            | Self::Policy
+            | Self::Passes => false,
+            Self::Reserve(reserve) => !reserve.dry_run,
+            _ => true,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reserve {
     pub ask: Ask,
@@ -152,7 +171,7 @@ pub struct HostCards {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Recipient {
-    /// A user; or, if the lab knows no such user but has such a host, whoever uses that host's GPUs.
+    /// A user. If the lab knows none of that name: whoever uses that host, or holds the reservation with that id.
     Name(String),
     /// Whoever holds these cards, or has a process on them.
     Cards(Vec<HostCards>),

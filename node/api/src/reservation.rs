@@ -69,6 +69,12 @@ impl Reservation {
 /// Marks every process that a command starts.
 pub const ID_VARIABLE: &str = "GPUSHARE_ID";
 
+/// Marks them too, as their soft limit on file locks. Linux ignores that limit, yet every process inherits
+/// it and shows it in `/proc`, so the mark survives `env -i` and can be read without root.
+pub fn lock_limit_mark(id: RequestId) -> u64 {
+    gpushare_crdt::encoding::digest(&id) >> 2 | 1 << 62
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {

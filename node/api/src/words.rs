@@ -10,13 +10,22 @@ pub fn count(n: impl Into<u64>, noun: &str) -> String {
 
 /// `a`, `a and b`, `a, b, c and 4 more`.
 pub fn list(names: &[impl AsRef<str>]) -> String {
+    joined(names, "and")
+}
+
+/// `a or b`.
+pub fn choice(names: &[impl AsRef<str>]) -> String {
+    joined(names, "or")
+}
+
+fn joined(names: &[impl AsRef<str>], conjunction: &str) -> String {
     const SHOWN: usize = 4;
     let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
     match names.as_slice() {
         [] => String::new(),
         [only] => (*only).into(),
-        [first @ .., last] if names.len() <= SHOWN => format!("{} and {last}", first.join(", ")),
-        _ => format!("{} and {} more", names[..SHOWN - 1].join(", "), names.len() - (SHOWN - 1)),
+        [first @ .., last] if names.len() <= SHOWN => format!("{} {conjunction} {last}", first.join(", ")),
+        _ => format!("{} {conjunction} {} more", names[..SHOWN - 1].join(", "), names.len() - (SHOWN - 1)),
     }
 }
 

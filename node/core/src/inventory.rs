@@ -39,9 +39,10 @@ impl Node {
         let hardware = &mut self.hardware;
         hardware.read_at = self.now.uptime;
         hardware.answered = asked;
-        self.replan |= was_stale || !hardware.unchecked.is_empty();
+        // A card that had gone was listed only for its holder's sake, so the list may change with no new reading.
+        let has_had_cards_back = !hardware.unchecked.is_empty();
         hardware.unchecked.retain(|(_, serial)| *serial > asked);
-        if was_stale || hardware.reading.as_ref() != Some(&reading) {
+        if was_stale || has_had_cards_back || hardware.reading.as_ref() != Some(&reading) {
             hardware.reading = Some(reading);
             self.take_stock();
         }
@@ -128,12 +129,9 @@ impl Node {
         }
         // A card that has gone stays listed for as long as someone holds it, so that they can see why.
         for card in &known.cards {
-            let is_held = self
-                .view
-                .live_grants(self.me)
-                .any(|grant| grant.cards.iter().any(|held| held.uuid == card.uuid));
-            if is_held && !cards.iter().any(|(seen, _)| seen.uuid == card.uuid) {
-                cards.push(unread(card, Condition::Faulty("it is no longer in this host".into())));
+            if self.is_granted(&card.uuid) && !cards.iter().any(|(seen, _)| seen.uuid == card.uuid) {
+                let gone = Condition::Faulty("it is no longer in this host".into());
+                cards.push(unread(card, problem.clone().map_or(gone, Condition::Unknown)));
             }
         }
         cards.truncate(gpushare_crdt::limits::GPUS_PER_HOST);

@@ -15,6 +15,8 @@ use crate::{Commit, Write, node::Node};
 pub(crate) struct Ledgers {
     pub lab: LabLedger,
     pub replicas: BTreeMap<HostId, Replica>,
+    /// Copies that their author's newer epoch knows nothing of, kept in memory until it has taken them back.
+    disowned: BTreeMap<HostId, Replica>,
     /// This host's own ledger, once it serves.
     pub writer: Option<Writer>,
     /// Own records written in this step, which become one change at its end.
@@ -29,6 +31,7 @@ impl Ledgers {
         Self {
             lab: LabLedger::new(lab, actor),
             replicas: BTreeMap::new(),
+            disowned: BTreeMap::new(),
             writer: None,
             staged: BTreeMap::new(),
             fresh: Vec::new(),
@@ -92,11 +95,14 @@ impl Node {
             self.ledgers.store(ledger, [change.signed().clone()]);
             return Ok(());
         };
-        let update = self.ledgers.replicas.entry(author).or_default().append(change)?;
+        let replica = self.ledgers.replicas.entry(author).or_default();
+        let before = (change.header().position.epoch != replica.position().epoch).then(|| replica.clone());
+        let update = replica.append(change)?;
         self.dropped.unreadable += update.unreadable as u64;
         if update.replaces_all {
             self.ledgers.commit.writes.push(Write::Clear(ledger));
             self.view.replace(author, update.records);
+            self.keep_if_disowned(author, before);
         } else {
             update.records.into_iter().for_each(|record| self.view.apply(author, record));
         }
@@ -104,9 +110,27 @@ impl Node {
         Ok(())
     }
 
+    fn keep_if_disowned(&mut self, author: HostId, replaced: Option<Replica>) {
+        let lineage = self.view.host(author).map(|ledger| &ledger.lineage);
+        let copies = self.ledgers.disowned.remove(&author).into_iter().chain(replaced);
+        let mut disowned =
+            copies.filter(|copy| lineage.is_some_and(|lineage| !lineage.includes(copy.position())));
+        self.ledgers.disowned.extend(disowned.next().map(|copy| (author, copy)));
+    }
+
+    /// The copy of a host's ledger to tell that host about, and to give back to it.
+    pub(crate) fn copy_for_author(&self, author: HostId) -> Option<&Replica> {
+        self.ledgers.disowned.get(&author).or_else(|| self.ledgers.replicas.get(&author))
+    }
+
+    pub(crate) fn position_for_author(&self, author: HostId) -> Position {
+        self.copy_for_author(author).map(Replica::position).unwrap_or_default()
+    }
+
     /// Forgets the ledger of a host that is no longer a member.
     pub(crate) fn void_ledger(&mut self, host: HostId) {
         self.ledgers.replicas.remove(&host);
+        self.ledgers.disowned.remove(&host);
         self.ledgers.commit.writes.push(Write::Clear(LedgerId::Host(host)));
         self.view.replace(host, Vec::new());
     }

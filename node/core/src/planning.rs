@@ -150,8 +150,11 @@ impl Node {
         let mut decisions: BTreeMap<RequestKey, Decision> =
             plan.decisions.into_iter().map(|decision| (decision.key, decision)).collect();
         let roster = self.view.roster();
-        let waiting =
-            self.view.line().filter(|&key| self.view.entry(key).is_some_and(|entry| entry.grant.is_none()));
+        let waiting = self.view.line().filter(|&key| {
+            self.view
+                .entry(key)
+                .is_some_and(|entry| entry.grant.is_none() && self.view.cancel_of(&entry).is_none())
+        });
         let outlook = waiting.zip(1..).map(|(key, place)| {
             let decision = decisions.remove(&key).unwrap_or_else(|| {
                 // It was left out of the plan: its keeper is away, or this host is dealing with it.

@@ -1,12 +1,12 @@
 //! Follows the processes that a local `run` leaves behind.
 //!
 //! A `run` client normally outlasts its command. If it is killed, the command's processes are *orphans*:
-//! those of the same user, started no earlier, with the reservation's id in their environment, and all their
-//! descendants.
+//! those of the same user, started no earlier, that carry either of the reservation's marks (`ID_VARIABLE` and
+//! `lock_limit_mark`), and all their descendants.
 //!
-//! A daemon that is not root cannot read other users' environments, and under `hidepid` cannot see their
-//! processes at all. For those users it follows the client alone and signals nothing. An orphan that is
-//! still on a GPU then keeps that card busy, like any other process without a reservation.
+//! A daemon that is not root cannot signal other users' processes, and under `hidepid` cannot see them at
+//! all, in which case it follows the client alone. An orphan that is still on a GPU then keeps that card
+//! busy, like any other process without a reservation.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -15,7 +15,7 @@ use std::{
     time::Duration,
 };
 
-use gpushare_api::ID_VARIABLE;
+use gpushare_api::{ID_VARIABLE, lock_limit_mark};
 use gpushare_crdt::{RequestId, records::Process};
 use rustix::{
     io::Errno,
@@ -151,13 +151,19 @@ impl Orphan {
 struct Orphans {
     client: Process,
     mark: String,
+    lock_limit: u64,
     /// Remembered, because a descendant without the mark has no other tie to the job once its parent exits.
     known: BTreeSet<Orphan>,
 }
 
 impl Orphans {
     fn of(id: RequestId, client: Process) -> Self {
-        Self { client, mark: format!("{ID_VARIABLE}={id}"), known: BTreeSet::new() }
+        Self {
+            client,
+            mark: format!("{ID_VARIABLE}={id}"),
+            lock_limit: lock_limit_mark(id),
+            known: BTreeSet::new(),
+        }
     }
 
     async fn remain(&mut self) -> bool {
@@ -205,7 +211,7 @@ impl Orphans {
 
     fn is_marked(&self, pid: u32) -> bool {
         procfs::owner(pid).is_some_and(|owner| owner.is(self.client.uid))
-            && procfs::has_in_environment(pid, &self.mark)
+            && (procfs::has_lock_limit(pid, self.lock_limit) || procfs::has_in_environment(pid, &self.mark))
     }
 }
 

@@ -85,6 +85,15 @@ pub fn has_in_environment(pid: u32, entry: &str) -> bool {
     any_record(pid, "environ", 0, |record| record == entry.as_bytes())
 }
 
+/// Whether its soft limit on file locks is `limit`.
+pub fn has_lock_limit(pid: u32, limit: u64) -> bool {
+    any_record(pid, "limits", b'\n', |line| {
+        let line = String::from_utf8_lossy(line);
+        line.strip_prefix("Max file locks").and_then(|rest| rest.split_whitespace().next()?.parse().ok())
+            == Some(limit)
+    })
+}
+
 /// Whether the name of a file that it has mapped into memory contains one of `words`.
 pub fn has_mapped(pid: u32, words: &[&str]) -> bool {
     any_record(pid, "maps", b'\n', |line| {

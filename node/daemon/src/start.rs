@@ -20,7 +20,7 @@ use tokio::sync::mpsc;
 use crate::{
     Options, clients, clock,
     engine::{Engine, Host, INPUTS_PER_STEP},
-    folder::{DATABASE, Folder, HOST_KEY, LAB_KEY, MEMBERSHIP, Membership},
+    folder::{DATABASE, Folder, HOST_KEY, JOIN_TRIED, LAB_KEY, MEMBERSHIP, Membership},
     network::{Event, Network},
     sensors::{self, Source},
     store::Store,
@@ -58,6 +58,7 @@ pub async fn start(options: Options) -> Result<Engine, Failure> {
             (stored, None)
         }
         (None, Some(invite)) => {
+            folder.note_join_attempt()?;
             let invited_as = invite.certificate.unverified().and_then(|certificate| certificate.name);
             let name = options.name.or(invited_as).map_or_else(machine_name, Ok)?;
             (Membership::new(invite.lab, name, listening, invite.contacts.clone()), Some(invite))
@@ -117,6 +118,13 @@ fn stored_membership(
             folder.path(DATABASE).exists() && !Store::open(&folder.path(DATABASE))?.1.changes.is_empty();
         return match invite {
             None if has_history => Err(folder.damaged(MEMBERSHIP, "it is missing")),
+            None if folder.path(JOIN_TRIED).exists() => Err(FailureKind::Failed.because(
+                "this host tried to join a lab and has not been admitted",
+                format!(
+                    "start it with `--join` again, or delete {} to found a new lab",
+                    folder.path(JOIN_TRIED).display()
+                ),
+            )),
             None if has_lab_key => Err(FailureKind::Failed.because(
                 "this folder has a lab's key, and the host is not a member of that lab",
                 "join it with `--join`, or move lab.key away to found a new lab",

@@ -82,8 +82,8 @@ impl Stage<'_> {
             ));
             self.retire(host);
         }
-        serving.retain(|host| !self.faults.retired.contains(host));
-        self.faults.retired.extend((0..self.world.hosts.len()).filter(|host| !serving.contains(host)));
+        serving.retain(|host| !self.fates.retired.contains(host));
+        self.fates.retired.extend((0..self.world.hosts.len()).filter(|host| !serving.contains(host)));
         Ok(serving)
     }
 

@@ -1,10 +1,7 @@
 //! Making things go wrong, and putting them right again.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use gpushare_api::{Failure, FailureKind, LONGEST_CALL_SECONDS};
+use gpushare_api::LONGEST_CALL_SECONDS;
 use gpushare_core::Message;
-use gpushare_crdt::{Position, ledger::LedgerId};
 
 use super::{Chore, Mark, Stage, aftermath::RECOVER_MS};
 use crate::{
@@ -15,12 +12,10 @@ use crate::{
 
 /// How long after a link is mended its hosts may take to notice.
 const REDIAL_MS: u64 = 1000;
-/// How long a host with a rolled-back disk must be left in peace, for it to be held to its promises.
-const RECLAIM_MS: u64 = 3000;
 /// Silence must be noticed within this long.
 const SILENCE_MS: u64 = 10_000;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) enum Mend {
     Links(Vec<(usize, usize)>),
     Weather,
@@ -33,18 +28,9 @@ pub(super) enum Mend {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Faults {
     ambushes: Vec<(Bait, Party, Blow, f64)>,
-    /// How long each host with a crash armed will stay down.
-    downtimes: BTreeMap<usize, f64>,
-    backups: BTreeMap<usize, Database>,
-    /// How far each rolled-back host's ledger went, until it starts again.
-    rolled_back: BTreeMap<usize, Position>,
-    /// Rolled-back hosts that have started and are taking their ledgers back, until then.
-    reclaiming: BTreeMap<usize, u64>,
-    /// Hosts whose daemon never starts again.
-    pub retired: BTreeSet<usize>,
-    removed: BTreeSet<usize>,
     /// The last time at which a pause or a slow network could still deliver old news.
     stale_news_until: u64,
+    weather_seconds_until: f64,
 }
 
 impl Stage<'_> {
@@ -72,6 +58,10 @@ impl Stage<'_> {
             }
             Action::Weather { weather, seconds } => {
                 self.world.network.weather = weather;
+                // It lasts for as long as any weather that it replaces would have.
+                self.faults.weather_seconds_until =
+                    self.faults.weather_seconds_until.max(now as f64 / 1000.0 + seconds);
+                let seconds = self.faults.weather_seconds_until - now as f64 / 1000.0;
                 self.delay_news(seconds + 2.0 * weather.delay_ms.max(weather.straggle_ms) as f64 / 1000.0);
                 self.begin(
                     &[],
@@ -84,10 +74,10 @@ impl Stage<'_> {
             }
             Action::Crash { host, power, mid_step: true, seconds } => {
                 self.world.hosts[host.0].crash_armed = Some(power);
-                self.faults.downtimes.insert(host.0, seconds);
+                self.fates.downtimes.insert(host.0, seconds);
             }
             Action::Crash { host, power, seconds, .. } => {
-                self.faults.downtimes.insert(host.0, seconds);
+                self.fates.downtimes.insert(host.0, seconds);
                 self.world.crash(host.0, power);
             }
             Action::Pause { host, seconds } => {
@@ -121,11 +111,11 @@ impl Stage<'_> {
                 ));
             }
             Action::Backup { host } => {
-                self.faults.backups.insert(host.0, self.world.hosts[host.0].disk.read());
+                self.fates.backups.insert(host.0, self.world.hosts[host.0].disk.read());
                 self.tell(format!("{host} is backed up"));
             }
             Action::Restore { host, seconds } => {
-                let backup = self.faults.backups.get(&host.0).cloned().unwrap_or_default();
+                let backup = self.fates.backups.get(&host.0).cloned().unwrap_or_default();
                 self.roll_back(host, backup, "restored", seconds);
             }
             Action::EmptyDisk { host, seconds } => {
@@ -167,7 +157,7 @@ impl Stage<'_> {
         }
     }
 
-    fn begin(
+    pub(super) fn begin(
         &mut self,
         hosts: &[Host],
         card: Option<usize>,
@@ -192,7 +182,10 @@ impl Stage<'_> {
     }
 
     pub(super) fn mend(&mut self, mend: Mend) {
+        let lasts_longer =
+            self.agenda.values().any(|chore| matches!(chore, Chore::Mend(later) if *later == mend));
         match mend {
+            Mend::Weather | Mend::Disk(_) | Mend::Gpu { .. } if lasts_longer => {}
             Mend::Links(links) => {
                 links.iter().for_each(|&link| self.world.network.mend(link));
                 links.iter().filter(|(a, b)| a < b).for_each(|&(a, b)| self.world.redial(a, b, REDIAL_MS));
@@ -212,7 +205,7 @@ impl Stage<'_> {
         }
     }
 
-    fn judge_fitness(&mut self, host: usize, card: usize) {
+    pub(super) fn judge_fitness(&mut self, host: usize, card: usize) {
         let gpu = &mut self.world.hosts[host].gpus[card];
         let is_unfit = gpu.has_failed || gpu.processes.values().any(|user| user == "stranger");
         gpu.unfit_since = is_unfit.then(|| gpu.unfit_since.unwrap_or(self.world.now));
@@ -229,115 +222,6 @@ impl Stage<'_> {
                 self.mend(mend);
             }
         }
-    }
-
-    pub(super) fn retire(&mut self, host: usize) {
-        self.faults.retired.insert(host);
-        self.world.crash(host, true);
-    }
-
-    pub(super) fn start(&mut self, host: usize) {
-        let is_late = host >= self.script.gpus.len() - self.script.late_hosts;
-        let machine = &self.world.hosts[host];
-        if machine.daemon.is_some()
-            || self.faults.retired.contains(&host)
-            || (is_late && machine.invite.is_none())
-        {
-            return;
-        }
-        if let Some(position) = self.faults.rolled_back.remove(&host) {
-            let founders = &self.world.hosts[..self.script.gpus.len() - self.script.late_hosts];
-            let has_copy = |peer: &crate::world::Host| {
-                let is_awake =
-                    peer.daemon.as_ref().is_some_and(|daemon| daemon.paused_until <= self.world.now);
-                is_awake && peer.node().is_some_and(|node| node.position(machine.id) == position)
-            };
-            let can_reclaim =
-                self.world.network.is_calm() && !machine.disk.is_full && founders.iter().any(has_copy);
-            self.judge.mishaps[host].is_excused |= !can_reclaim;
-            self.faults.reclaiming.insert(host, self.world.now + RECLAIM_MS);
-        }
-        self.tell(format!("{} starts", Host(host)));
-        self.world.start(host);
-    }
-
-    fn roll_back(&mut self, host: Host, database: Database, label: &'static str, seconds: f64) {
-        self.world.crash(host.0, false);
-        let machine = &mut self.world.hosts[host.0];
-        let last_change = machine
-            .disk
-            .read()
-            .ledger(LedgerId::Host(machine.id))
-            .last()
-            .and_then(|change| change.header().ok());
-        self.faults
-            .rolled_back
-            .entry(host.0)
-            .or_insert(last_change.map(|header| header.position).unwrap_or_default());
-        machine.disk.overwrite(database);
-        self.judge.mishaps[host.0].was_rolled_back = true;
-        self.begin(
-            &[host],
-            None,
-            label,
-            format!("{host}'s disk is {label}, and it is down"),
-            seconds,
-            Some(Mend::Start(host.0)),
-        );
-    }
-
-    /// A fault now may keep a rolled-back host from hearing of its ledger in time.
-    fn disturb_reclaims(&mut self) {
-        for (host, until) in std::mem::take(&mut self.faults.reclaiming) {
-            self.judge.mishaps[host].is_excused |= until >= self.world.now;
-        }
-    }
-
-    pub(super) fn on_ended(&mut self, host: usize, power_lost: bool) {
-        self.disturb_reclaims();
-        if let Some(seconds) = self.faults.downtimes.remove(&host) {
-            let (label, verb) =
-                if power_lost { ("no power", "loses power") } else { ("killed", "is killed") };
-            self.begin(
-                &[Host(host)],
-                None,
-                label,
-                format!("{} {verb}", Host(host)),
-                seconds,
-                Some(Mend::Start(host)),
-            );
-        }
-        if power_lost {
-            self.judge.mishaps[host].rebooted_at = Some(self.world.now);
-            let lost = self.commands.keys().filter(|name| self.judge.claims[*name].order.via.0 == host);
-            lost.cloned().collect::<Vec<_>>().iter().for_each(|name| self.exit_command(name));
-            (0..self.world.hosts[host].gpus.len()).for_each(|card| self.judge_fitness(host, card));
-        }
-    }
-
-    pub(super) fn note_removal(&mut self, host: Host) {
-        // A newcomer that this host admitted goes with it, unless the lab key's holder had heard of that.
-        let late = self.script.gpus.len() - self.script.late_hosts..self.script.gpus.len();
-        for host in late.chain([host.0]).filter(|&host| host != 0) {
-            self.faults.removed.insert(host);
-            self.judge.mishaps[host].is_excused = true;
-        }
-    }
-
-    /// A daemon ends by itself only if it could not join, or has been removed.
-    pub(super) fn on_exited(&mut self, host: usize, failure: &Failure) -> Verdict {
-        if failure.kind == FailureKind::Unreachable && !self.world.hosts[host].disk.is_admitted {
-            self.after(5.0, Chore::Mend(Mend::Start(host)));
-        } else if self.faults.removed.contains(&host) {
-            self.faults.retired.insert(host);
-        } else {
-            return Err(Promise::NoHeadNode.broken(format!("{} gave up: {failure}", Host(host))));
-        }
-        Ok(())
-    }
-
-    pub(super) fn may_be_removed(&self, host: usize) -> bool {
-        self.faults.removed.contains(&host)
     }
 
     pub(super) fn spring_ambush(&mut self, from: usize, to: usize, message: &Message) {
@@ -374,7 +258,7 @@ impl Stage<'_> {
         let founders = &self.world.hosts[..self.script.gpus.len() - self.script.late_hosts];
         let gpus = founders.iter().map(|host| if host.is_serving() { host.gpus.len() } else { 0 });
         let is_calm = last_felt == 0 || last_felt.saturating_add(RECOVER_MS) < time;
-        (is_calm && self.faults.removed.is_empty()).then(|| gpus.collect())
+        (is_calm && self.fates.removed.is_empty()).then(|| gpus.collect())
     }
 
     pub(super) fn settled_at(&self) -> u64 {

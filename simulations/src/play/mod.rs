@@ -1,6 +1,7 @@
 //! Acts a script out: first its work and its faults, then a calm in which the lab must recover.
 
 mod aftermath;
+mod fates;
 mod faults;
 mod people;
 mod rogue;
@@ -59,6 +60,7 @@ struct Stage<'a> {
     /// The pid of each command that has been typed and has not ended.
     commands: BTreeMap<String, u32>,
     faults: faults::Faults,
+    fates: fates::Fates,
     rogue: rogue::Rogue,
 }
 
@@ -83,6 +85,7 @@ pub fn play(script: &Script) -> Report {
         questions: BTreeMap::new(),
         commands: BTreeMap::new(),
         faults: faults::Faults::default(),
+        fates: fates::Fates::default(),
         rogue: rogue::Rogue::default(),
     };
     if let Some(Host(rogue)) = script.rogue {
@@ -147,6 +150,7 @@ impl Stage<'_> {
             }
             Observation::Serving(host) => {
                 self.tell(format!("{} serves", Host(host)));
+                self.check_may_serve(host)?;
                 self.ask_after_requests_kept_by(host);
             }
             Observation::Ended { host, power_lost } => self.on_ended(host, power_lost),
@@ -159,6 +163,7 @@ impl Stage<'_> {
                 self.judge.sent(from, to, &message, bytes)?;
                 self.story.fold_in(self.world.now, from, bytes);
                 if let Some(to) = to {
+                    self.note_copy_sent(to, &message);
                     self.spring_ambush(from, to, &message);
                     self.rogue.overhear(message);
                 }

@@ -188,7 +188,8 @@ impl Author {
             let (host, period) = (author.host(), author.rng.random_range(0.3..5.0));
             let flap =
                 Action::Partition { hosts: vec![host], from: None, one_way: false, seconds: period / 2.0 };
-            (1..10).for_each(|count| author.add((at + period * f64::from(count)).min(SPAN), flap.clone()));
+            let later = (1..10).map(|count| at + period * f64::from(count)).filter(|&later| later < SPAN);
+            later.for_each(|later| author.add(later, flap.clone()));
             flap
         });
         self.sometimes(3, |author, _| {
@@ -249,6 +250,14 @@ impl Author {
         self.sometimes(2, |author, at| {
             let (host, seconds) = (author.host(), author.seconds());
             if author.rng.random_ratio(1, 3) {
+                // Half the time it starts again with no peer in reach.
+                let alone = seconds + author.seconds();
+                if author.rng.random() {
+                    author.add(
+                        at,
+                        Action::Partition { hosts: vec![host], from: None, one_way: false, seconds: alone },
+                    );
+                }
                 return Action::EmptyDisk { host, seconds };
             }
             let earlier = author.rng.random_range(0.0..=at);

@@ -85,6 +85,10 @@ impl Disk {
         Ok(())
     }
 
+    pub fn has_durably(&self, ledger: LedgerId) -> bool {
+        !self.durable.ledger(ledger).is_empty()
+    }
+
     pub fn unsynced_commits(&self) -> usize {
         self.unsynced.len()
     }

@@ -233,3 +233,12 @@ fn a_note_or_a_message_cannot_command_the_readers_terminal() {
         assert!(!printed.contains(['\x1b', '\x07', '\r', '\u{9b}', '\u{202e}']), "{words}: {printed:?}");
     }
 }
+
+#[test]
+fn a_card_stands_for_its_reservation_and_an_id_for_its_holder() {
+    let host = one_host(2);
+    let held = host.cli("reserve --host gpu01:1").user("alice").json();
+    assert_eq!(host.cli(&format!("msg {} hello", id(&held))).user("bob").json()["to"][0], "alice");
+    assert!(host.cli("msg all hello").fails(2).contains("@all"));
+    assert_eq!(host.cli("release gpu01:1").user("alice").json()["id"], held["id"]);
+}

@@ -129,6 +129,18 @@ fn a_killed_client_leaves_the_reservation_with_its_processes() {
 }
 
 #[test]
+fn a_killed_clients_processes_are_followed_though_they_cleared_their_environment() {
+    let host = one_host(1);
+    let mut run = job(&host, "", "exec env -i /bin/sh -c 'echo $$ > pid; exec /bin/sleep 600'").spawn();
+    let pid = written(&host, "pid");
+    run.signal(Signal::SIGKILL);
+    run.wait();
+    host.cli("cancel job").ok();
+    assert_eq!(once("ended", &host, "job")["outcome"], "cancelled");
+    assert!(!is_alive(&pid));
+}
+
+#[test]
 fn cancel_stops_the_processes_of_a_killed_client() {
     let host = one_host(1);
     let mut run = job(&host, "", "echo $$ > pid; pause").spawn();

@@ -11,7 +11,7 @@ use std::{
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::{
-    Call, Envelope, Failure, FailureKind, LONGEST_CALL_SECONDS, Reply,
+    Envelope, Failure, FailureKind, LONGEST_CALL_SECONDS, Reply,
     home::{Home, shared_socket},
 };
 
@@ -111,7 +111,8 @@ impl Local {
             // A daemon that turns a caller away may say why and close before the call is written.
             _ => read_line(&stream, self.patience),
         };
-        let answer = answer.map_err(|error| unanswered(&error, sent.is_ok() && changes(&envelope.call)))?;
+        let answer =
+            answer.map_err(|error| unanswered(&error, sent.is_ok() && envelope.call.changes_something()))?;
         self.open = Some((stream, Instant::now()));
         serde_json::from_slice(&answer).unwrap_or_else(|error| {
             Err(FailureKind::Failed.because(
@@ -140,21 +141,6 @@ fn is_absent(error: &io::Error) -> bool {
 
 fn is_timeout(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut)
-}
-
-fn changes(call: &Call) -> bool {
-    match call {
-        Call::Identify
-        | Call::Status
-        | Call::Queue { .. }
-        | Call::History { .. }
-        | Call::Show { .. }
-        | Call::Await { .. }
-        | Call::Policy
-        | Call::Passes => false,
-        Call::Reserve(reserve) => !reserve.dry_run,
-        _ => true,
-    }
 }
 
 fn frozen() -> Failure {
@@ -186,6 +172,7 @@ mod tests {
 
     use super::*;
     use crate::Answer;
+    use crate::Call;
 
     fn listening() -> (tempfile::TempDir, UnixListener, Local) {
         let folder = tempfile::tempdir().unwrap();

@@ -35,10 +35,13 @@ impl Node {
                 .because(format!("{act} needs the lab key, which this host does not have"), next_step));
         };
         if !caller.actor.host_admin || !(caller.via == self.me || roster.holds_lab_key(caller.via)) {
-            let cause =
-                format!("{act} needs the lab key, which only root and the daemon's own account may use");
-            return Err(FailureKind::Forbidden
-                .because(cause, format!("run it with sudo on {}", roster.name(self.me))));
+            let here = roster.name(self.me);
+            let cause = format!(
+                "{act} needs the lab key, which only root and the daemon's own account on {here} may use"
+            );
+            return Err(
+                FailureKind::Forbidden.because(cause, format!("log in to {here} and run it with sudo"))
+            );
         }
         if self.ledgers.lab.is_full() {
             return Err(FailureKind::Limit

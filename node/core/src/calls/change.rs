@@ -6,7 +6,7 @@ use gpushare_crdt::{
     records::{Cancel, Claim, Grant, Length, Outcome, Record, Request},
 };
 
-use super::{Caller, Handled, Next, Wait, lookup::answer_for_ended, reserve::note_from};
+use super::{Caller, Handled, Next, Wait, asking::note_from, lookup::answer_for_ended};
 use crate::{limits, node::Node, view::Entry};
 
 impl Node {
@@ -17,7 +17,16 @@ impl Node {
         }
         match call {
             Call::Show { .. } => return self.shown(key, &mut None).map(Next::Answer),
-            Call::Await { seen, .. } => return Ok(Next::Wait(Wait::Progress(key, seen), limits::AWAIT)),
+            Call::Await { seen, .. } => {
+                // An overrun is no step in progress, but its command wants to hear of it on time.
+                let ends = entry.grant.and_then(|(host, grant)| self.planned_end(host, grant));
+                let left =
+                    ends.map(|ends| ends.millis_since(self.now.wall)).filter(|_| entry.is_running_command());
+                return Ok(Next::Wait(
+                    Wait::Progress(key, seen),
+                    left.unwrap_or(u64::MAX).min(limits::AWAIT),
+                ));
+            }
             _ => self.check_right(caller, &entry)?,
         }
         let id = key.id.to_string();
@@ -51,7 +60,13 @@ impl Node {
         let owner = &entry.claim.user;
         Err(FailureKind::Forbidden.because(
             format!("{} is {owner}'s, and only its owner or an admin can change it", entry.key.id),
-            format!("ask them with `gpushare msg {owner}`"),
+            match caller.actor.host_admin {
+                true => format!(
+                    "root can on {}, or on a host with the lab key",
+                    self.view.roster().name(entry.authority())
+                ),
+                false => format!("ask them with `gpushare msg {owner}`"),
+            },
         ))
     }
 

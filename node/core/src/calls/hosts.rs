@@ -23,20 +23,21 @@ impl Node {
                 .known_name(*host)
                 .is_some_and(|known| is_short_for(name, known) || is_short_for(known, name))
         };
-        let names =
-            |hosts: &[HostId]| words::list(&hosts.iter().map(|&host| roster.name(host)).collect::<Vec<_>>());
+        let names = |hosts: &[HostId]| hosts.iter().map(|&host| roster.name(host)).collect::<Vec<_>>();
         match roster.hosts().filter(fits).collect::<Vec<_>>()[..] {
             [host] => Ok(host),
             [] => Err(FailureKind::Invalid.because(
                 format!(
                     "there is no host {} in this lab, which has {}",
                     quoted(name),
-                    names(&roster.hosts().collect::<Vec<_>>())
+                    words::list(&names(&roster.hosts().collect::<Vec<_>>()))
                 ),
                 "`gpushare hosts` lists them",
             )),
-            ref several => Err(FailureKind::Invalid
-                .because(format!("{} could be {}", quoted(name), names(several)), "give the full name")),
+            ref several => Err(FailureKind::Invalid.because(
+                format!("{} could be {}", quoted(name), words::choice(&names(several))),
+                "give the full name",
+            )),
         }
     }
 
@@ -84,7 +85,7 @@ impl Node {
         Ok(choices)
     }
 
-    fn find_card(&self, host: HostId, index: u32) -> Result<String, Failure> {
+    pub(super) fn find_card(&self, host: HostId, index: u32) -> Result<String, Failure> {
         let cards = self.view.profile(host).map_or(&[][..], |profile| &profile.cards);
         cards.iter().find(|card| card.index == index).map(|card| card.uuid.clone()).ok_or_else(|| {
             let (name, count) = (self.view.roster().name(host), words::count(cards.len() as u64, "GPU"));

@@ -37,7 +37,7 @@ impl Node {
         Next::Wait(wait, limits::FORWARD)
     }
 
-    /// In order: `last`; a whole id; the name of something open, the caller's own first; the start of an open
+    /// In order: a whole id; a card such as `gpu03:1`; `last`; the name of something open, the caller's own first; the start of an open
     /// id; then the same among what has ended.
     fn find_request(&self, user: &str, text: &str) -> Result<Option<RequestKey>, Failure> {
         let lowercase = text.to_ascii_lowercase();
@@ -49,6 +49,9 @@ impl Node {
             {
                 return Ok(Some(entry.key));
             }
+        }
+        if let Some(key) = self.holder_of(text) {
+            return Ok(Some(key));
         }
         let was_refused =
             |entry: &Entry| entry.ending().is_some_and(|ending| ending.outcome == Outcome::Refused);
@@ -92,6 +95,13 @@ impl Node {
             found => Ok(found),
         }
     }
+
+    fn holder_of(&self, card: &str) -> Option<RequestKey> {
+        let (host, index) = card.split_once(':')?;
+        let host = self.find_host(host).ok()?;
+        let uuid = self.find_card(host, index.parse().ok()?).ok()?;
+        Some(self.view.grant_on(host, &uuid)?.request)
+    }
 }
 
 fn is_last(text: &str) -> bool {
@@ -100,7 +110,7 @@ fn is_last(text: &str) -> bool {
 
 fn ambiguous(text: &str, ids: Vec<String>) -> Failure {
     FailureKind::Invalid
-        .because(format!("{} could be {}", quoted(text), words::list(&ids)), "give the whole ID")
+        .because(format!("{} could be {}", quoted(text), words::choice(&ids)), "give the whole ID")
 }
 
 /// `rows` are newest first.

@@ -34,13 +34,20 @@ impl Node {
                     FailureKind::Invalid.because(cause, "send to a user, a card such as gpu03:1, or @all")
                 );
             }
+            Recipient::Name(name) if name == caller.actor.user || self.knows_user(&name) => {
+                (vec![name], None, true)
+            }
+            Recipient::Name(name) if ["all", "everyone"].contains(&name.to_ascii_lowercase().as_str()) => {
+                return Err(FailureKind::Invalid
+                    .because(format!("there is no user {name}"), "to write to everyone, use @all"));
+            }
+            Recipient::Name(name) if self.find_host(&name).is_ok() => {
+                (self.users_of(&[HostCards { host: name.clone(), cards: vec![] }])?, Some(name), true)
+            }
             Recipient::Name(name) => {
-                let is_known = name == caller.actor.user || self.knows_user(&name);
-                match self.find_host(&name) {
-                    Ok(_) if !is_known => {
-                        (self.users_of(&[HostCards { host: name.clone(), cards: vec![] }])?, Some(name), true)
-                    }
-                    _ => (vec![name], None, is_known),
+                match name.parse().ok().and_then(|id| self.view.entry(self.view.keys_with_id(id).next()?)) {
+                    Some(entry) => (vec![entry.claim.user.clone()], Some(name), true),
+                    None => (vec![name], None, false),
                 }
             }
         };
@@ -84,10 +91,7 @@ impl Node {
                 .flat_map(|profile| &profile.cards)
                 .map(|card| &card.uuid);
             for uuid in all.filter(|uuid| choice.cards.is_empty() || choice.cards.contains(uuid)) {
-                let grant = self
-                    .view
-                    .live_grants(choice.host)
-                    .find(|grant| grant.cards.iter().any(|card| card.uuid == *uuid));
+                let grant = self.view.grant_on(choice.host, uuid);
                 match (
                     grant,
                     self.sample_of(choice.host).and_then(|sample| Some(&sample.card(uuid)?.condition)),

@@ -1,6 +1,7 @@
 //! Answering clients. A call is answered at once, or waits, for a bounded time, for the lab to do its part.
 
 mod admin;
+mod asking;
 mod change;
 mod hosts;
 mod lookup;
@@ -51,22 +52,6 @@ enum Next {
 
 type Handled = Result<Next, Failure>;
 
-/// Whether a call changes nothing that its caller would need to know about.
-pub(crate) fn is_read_only(call: &Call) -> bool {
-    matches!(
-        call,
-        Call::Identify
-            | Call::Status
-            | Call::Queue { .. }
-            | Call::History { .. }
-            | Call::Show { .. }
-            | Call::Await { .. }
-            | Call::Inbox { .. }
-            | Call::Policy
-            | Call::Passes
-    )
-}
-
 impl Node {
     pub(crate) fn on_client_call(&mut self, id: CallId, origin: Origin, envelope: Envelope) {
         let (actor, process, is_local) = match origin {
@@ -101,7 +86,7 @@ impl Node {
         {
             return self.forward(peer, caller, call);
         }
-        if !self.is_serving() && (!is_read_only(&call) || !self.view.roster().contains(self.me)) {
+        if !self.is_serving() && (call.changes_something() || !self.view.roster().contains(self.me)) {
             return Err(self.not_serving());
         }
         let answer = |answer| Ok(Next::Answer(answer));

@@ -95,6 +95,9 @@ impl Node {
         if !self.is_serving() {
             warnings.push(self.not_serving().to_string());
         }
+        if self.reclaim.gave_up {
+            warnings.push(crate::protocol::LEDGER_LOST.into());
+        }
         if self.reclaim.twin_seen_at.is_some() {
             warnings.push(
                 "another daemon has been writing with this host's key; stop the copy and restart this one"

@@ -28,7 +28,8 @@ pub fn names_card(needs: &Needs, host: HostId, uuid: &str) -> bool {
 
 /// A card sold as 80 GB reports a little less, and someone who asks for `80G` means that card.
 fn has_memory(need_mib: u64, total_mib: u64) -> bool {
-    total_mib >= need_mib || (need_mib.is_multiple_of(1024) && need_mib - total_mib < 1024)
+    let shortfall = need_mib.saturating_sub(total_mib);
+    shortfall == 0 || (need_mib.is_multiple_of(1024) && shortfall < (need_mib / 40).min(1024))
 }
 
 /// Whether `model` is part of `name`, ignoring case, spaces and dashes, without splitting a number or
@@ -83,5 +84,6 @@ mod tests {
         assert!(
             !has_memory(81 * 1024, 81_559) && !has_memory(81_600, 81_559) && !has_memory(16 * 1024, 15_360)
         );
+        assert!(!has_memory(12 * 1024, 11_441));
     }
 }

@@ -7,7 +7,7 @@ use gpushare_crdt::{Epoch, HostId, records::Actor};
 
 use crate::{
     ForwardedCall, Message,
-    calls::{Caller, ReplyTo, is_read_only},
+    calls::{Caller, ReplyTo},
     limits,
     node::Node,
 };
@@ -128,7 +128,7 @@ impl Node {
                     host: from,
                     boot: caller_boot,
                     serial,
-                    remember: !is_read_only(&call.call),
+                    remember: call.call.changes_something(),
                 };
                 self.start_call(reply_to, caller, None, call.call);
             }
@@ -162,7 +162,7 @@ impl Node {
 }
 
 fn no_answer(host: &str, call: &Call) -> Failure {
-    if is_read_only(call) {
+    if !call.changes_something() {
         FailureKind::Unreachable.because(format!("{host} did not answer"), "try again, or ask another host")
     } else {
         let cause = format!("{host} did not answer, so this may or may not have been done");

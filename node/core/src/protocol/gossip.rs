@@ -97,7 +97,7 @@ impl Node {
             uptime: self.now.uptime,
             hears: self.hears(to).then(|| self.peers[&to].boot),
             mine: self.position(self.me),
-            yours: self.position(to),
+            yours: self.position_for_author(to),
             lab: self.ledgers.lab.digest(),
             sampled: published.map_or(0, |(_, sample)| sample.serial),
             sample: published.filter(|_| with_sample).map(|(signed, _)| signed.clone()),

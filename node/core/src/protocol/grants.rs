@@ -26,7 +26,7 @@ impl Node {
     }
 
     pub(crate) fn is_granted(&self, uuid: &str) -> bool {
-        self.view.live_grants(self.me).any(|grant| grant.cards.iter().any(|card| card.uuid == uuid))
+        self.view.grant_on(self.me, uuid).is_some()
     }
 
     pub(super) fn grant(&mut self, offer: OfferId, key: RequestKey, cards: Vec<CardRef>) {
@@ -129,15 +129,7 @@ impl Node {
             Some(term) if outcome == Outcome::Expired => term.ends.min(self.now.wall),
             _ => self.now.wall,
         };
-        let was_gone = self.own_sample().is_some_and(|sample| {
-            grant.cards.iter().any(|card| {
-                sample.card(&card.uuid).is_none_or(|card| matches!(card.condition, Condition::Faulty(_)))
-            })
-        });
         self.write(Record::Grant(Grant { ending: Some(Ending { at, outcome, exit_code, by }), ..grant }));
-        if was_gone {
-            self.take_stock();
-        }
     }
 
     /// Ends a live grant of this host's for someone who may. A command is told to stop, and ends it by doing so.

@@ -18,7 +18,7 @@ use gpushare_crdt::HostId;
 pub(crate) use granter::Granter;
 pub(crate) use joining::Joining;
 pub(crate) use keeper::Keeper;
-pub(crate) use reclaim::Reclaim;
+pub(crate) use reclaim::{LEDGER_LOST, Reclaim};
 pub(crate) use recovery::Recovery;
 pub(crate) use replication::Wants;
 
@@ -58,7 +58,7 @@ impl Node {
             Message::Check(check) => self.on_check(from, check),
             Message::Checked { check, mine, yours, lab } => {
                 self.on_positions(from, mine, yours, lab);
-                self.on_checked_while_starting(from, check);
+                self.on_checked_while_starting(from, check, yours);
                 self.on_checked_for_call(from, check, mine);
             }
 

@@ -4,15 +4,21 @@ use std::collections::BTreeMap;
 
 use gpushare_crdt::{
     Position,
+    encoding::digest,
     ledger::{Rejection, Replica, VerifiedChange},
     planted::Fault,
-    records::{Ending, Keyed, Lineage, Outcome, Record, Stage},
+    records::{Ending, Grant, Keyed, Letter, Lineage, Outcome, Record, Stage},
 };
 
 use crate::node::Node;
 
 /// How long a host that has met its own twin leaves the twin's writes alone, so that they do not race.
 const TWIN_PAUSE: u64 = 60_000;
+/// The name that the daemon's own messages come from.
+const SENDER: &str = "gpushare";
+
+pub(crate) const LEDGER_LOST: &str = "this host's database was missing or damaged and no peer had its ledger, \
+    so earlier reservations may be lost; ask their holders to reserve again";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Reclaim {
@@ -20,6 +26,8 @@ pub(crate) struct Reclaim {
     pub copy: Replica,
     /// When another daemon was last seen writing with this host's key.
     pub twin_seen_at: Option<u64>,
+    /// The host started without all of its ledger, since no peer had more.
+    pub gave_up: bool,
 }
 
 impl Node {
@@ -92,18 +100,36 @@ impl Node {
         }
         for mut record in newcomers {
             // A card that was promised again in ignorance stays with its later holder, who may be using it.
-            if let Record::Grant(grant) = &mut record
-                && grant.is_live()
-                && merged.values().any(|other| {
-                    matches!(other, Record::Grant(other) if other.is_live()
-                        && other.cards.iter().any(|card| grant.cards.iter().any(|held| held.uuid == card.uuid)))
-                })
+            if let Record::Grant(earlier) = &mut record
+                && let Some(letter) =
+                    merged.values().find_map(|other| self.letter_if_clashing(earlier, other))
             {
-                grant.ending = Some(Ending { at: self.now.wall, outcome: Outcome::Lost, exit_code: None, by: None });
+                earlier.ending =
+                    Some(Ending { at: self.now.wall, outcome: Outcome::Lost, exit_code: None, by: None });
+                merged.insert(letter.key(), letter);
             }
             merged.insert(record.key(), record);
         }
         merged.into_values().collect()
+    }
+
+    /// What to tell both holders, if `other` is a live grant of one of the same cards.
+    fn letter_if_clashing(&self, earlier: &Grant, other: &Record) -> Option<Record> {
+        let Record::Grant(later) = other else { return None };
+        let card = later.cards.iter().find(|card| earlier.cards.iter().any(|held| held.uuid == card.uuid));
+        let about = format!(
+            "{}:{}",
+            self.view.roster().name(self.me),
+            card.filter(|_| earlier.is_live() && later.is_live())?.index
+        );
+        let (loser, keeper) = (earlier.claim.user.clone(), later.claim.user.clone());
+        let text = format!(
+            "This host's disk was restored, and it gave {about} to {keeper} ({}) while {loser} ({}) held it. \
+             {keeper} keeps it. {loser}'s reservation has ended; check for work that is still on the card.",
+            later.request.id, earlier.request.id
+        );
+        let (id, from, to) = (digest(&earlier.offer), SENDER.into(), vec![loser, keeper]);
+        Some(Record::Letter(Letter { id, from, to, about: Some(about), text, sent: self.now.wall }))
     }
 }
 

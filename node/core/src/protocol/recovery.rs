@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use gpushare_crdt::{
-    HostId,
+    HostId, Position,
     planted::Fault,
     records::{Contact, LabRecord, Member},
 };
@@ -17,18 +17,27 @@ use crate::{
 #[derive(Clone, Debug)]
 pub(crate) struct Recovery {
     check: u64,
-    /// Moved on whenever more members become known, since they have yet to be asked.
+    /// Moved on at the first answer, and whenever more members become known, to give the rest their moment.
     since: u64,
     ask_at: u64,
     answered: BTreeSet<HostId>,
     unreachable: BTreeSet<HostId>,
+    has_heard_anyone: bool,
     has_explained: bool,
 }
 
 impl Recovery {
     pub fn new(check: u64, now: Now) -> Self {
         let (answered, unreachable) = Default::default();
-        Self { check, since: now.uptime, ask_at: now.uptime, answered, unreachable, has_explained: false }
+        Self {
+            check,
+            since: now.uptime,
+            ask_at: now.uptime,
+            answered,
+            unreachable,
+            has_heard_anyone: false,
+            has_explained: false,
+        }
     }
 
     pub fn on_link(&mut self, host: HostId, up: bool) {
@@ -76,9 +85,18 @@ impl Node {
         }
     }
 
-    pub(super) fn on_checked_while_starting(&mut self, from: HostId, check: u64) {
+    pub(super) fn on_checked_while_starting(&mut self, from: HostId, check: u64, own_there: Position) {
+        let is_ahead = self.is_foreign(own_there);
         let Phase::Recovering(recovery) = &mut self.phase else { return };
-        if recovery.check == check && recovery.answered.insert(from) && recovery.answered.len() == 1 {
+        if recovery.check != check {
+            return;
+        }
+        // A peer that is ahead has not answered until its copy is here.
+        if !is_ahead {
+            recovery.answered.insert(from);
+        }
+        if !std::mem::replace(&mut recovery.has_heard_anyone, true) {
+            recovery.since = self.now.uptime;
             self.compare_with(from);
         }
     }
@@ -131,7 +149,10 @@ impl Node {
         self.rotate();
         self.boot = self.position(self.me).epoch;
         self.phase = Phase::Serving { since: self.now.uptime };
-        self.ledger_is_lost = false;
+        if std::mem::take(&mut self.ledger_is_lost) {
+            self.reclaim.gave_up = true;
+            self.notice(super::LEDGER_LOST.into());
+        }
         self.contacts.clear();
         self.contacts_changed = true;
         self.claim_lab_key();

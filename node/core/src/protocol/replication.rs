@@ -143,7 +143,7 @@ impl Node {
     }
 
     pub(super) fn on_check(&mut self, from: HostId, check: u64) {
-        let (mine, yours) = (self.position(self.me), self.position(from));
+        let (mine, yours) = (self.position(self.me), self.position_for_author(from));
         self.send(from, Message::Checked { check, mine, yours, lab: self.ledgers.lab.digest() });
     }
 
@@ -186,7 +186,10 @@ impl Node {
     }
 
     pub(super) fn on_pull(&mut self, from: HostId, ledger: HostId, after: Position) {
-        let batch = first_batch(self.changes_after(ledger, after));
+        let batch = first_batch(match self.copy_for_author(from) {
+            Some(copy) if ledger == from => copy.after(after),
+            _ => self.changes_after(ledger, after),
+        });
         if !batch.is_empty() {
             self.send(from, Message::Changes(batch.to_vec()));
         }

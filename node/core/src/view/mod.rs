@@ -96,6 +96,10 @@ impl View {
         self.host(host).into_iter().flat_map(|view| view.live.iter().map(|offer| &view.grants[offer]))
     }
 
+    pub fn grant_on(&self, host: HostId, uuid: &str) -> Option<&Grant> {
+        self.live_grants(host).find(|grant| grant.cards.iter().any(|card| card.uuid == uuid))
+    }
+
     /// Every request that some ledger mentions, in order of id.
     pub fn keys(&self) -> impl Iterator<Item = RequestKey> {
         self.mentions.keys().copied()

@@ -26,6 +26,8 @@ pub const HOST_KEY: &str = "host.key";
 pub const LAB_KEY: &str = "lab.key";
 pub const MEMBERSHIP: &str = "membership.json";
 pub const DATABASE: &str = "state.db";
+/// There from a first `--join` until it succeeds, so that a plain start does not found a lab by mistake.
+pub const JOIN_TRIED: &str = "join-tried";
 const MEMBERSHIP_FORMAT: u32 = 1;
 
 /// Which lab this host belongs to. It is kept apart from the database, so that a host whose database is
@@ -130,7 +132,13 @@ impl Folder {
     }
 
     pub fn save_membership(&self, membership: &Membership) -> Result<(), Failure> {
-        self.write(MEMBERSHIP, &serde_json::to_string_pretty(membership).expect("it is plain data"))
+        self.write(MEMBERSHIP, &serde_json::to_string_pretty(membership).expect("it is plain data"))?;
+        fs::remove_file(self.path(JOIN_TRIED)).ok();
+        Ok(())
+    }
+
+    pub fn note_join_attempt(&self) -> Result<(), Failure> {
+        self.write(JOIN_TRIED, "")
     }
 
     fn read(&self, name: &str) -> Result<Option<String>, Failure> {
