@@ -10,6 +10,8 @@ use gpushare_sim::{
 };
 
 const SEEDS: Range<u64> = 0..600;
+/// Seeds that have shown a fault, in the core or in a check.
+const ONCE_FAILED: [u64; 3] = [194, 347, 613];
 
 #[test]
 fn no_seed_breaks_a_promise() {
@@ -26,6 +28,13 @@ fn no_seed_breaks_a_promise() {
         },
     );
     assert!(grants > 10 * SEEDS.end, "only {grants} grants: the workload no longer does much");
+}
+
+#[test]
+fn seeds_that_once_failed_pass() {
+    for seed in ONCE_FAILED {
+        assert_eq!(play(&Script::from_seed(seed, None)).verdict, Ok(()), "seed {seed}");
+    }
 }
 
 #[test]
