@@ -1,6 +1,6 @@
 //! The parsers against what a real Slurm printed, where those recordings are at hand.
 
-use std::{fs, path::Path};
+use std::{env, fs, io::Write, path::Path};
 
 use gpushare::parse;
 
@@ -9,7 +9,11 @@ fn recorded(file: &str) -> Vec<(String, Option<String>)> {
     let Ok(table) =
         fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/slurm").join(file))
     else {
-        eprintln!("skipped: ../shared/slurm/{file} is absent");
+        let line = format!("skipped a comparison with Slurm: ../shared/slurm/{file} is absent\n");
+        eprint!("{line}");
+        if let Some(list) = env::var_os("GPUSHARE_TEST_SKIPS") {
+            fs::File::options().append(true).open(list).unwrap().write_all(line.as_bytes()).unwrap();
+        }
         return Vec::new();
     };
     let row = |line: &str| {

@@ -15,7 +15,7 @@ use nix::{
 use serde_json::Value;
 use tokio::net::TcpSocket;
 
-use crate::{Cli, Lab, eventually, eventually_some, gpus_xml};
+use crate::{Cli, Lab, binary, eventually, eventually_some, gpus_xml, network::Namespace};
 
 /// A host whose daemon has not been started yet.
 #[must_use]
@@ -27,6 +27,8 @@ pub struct Setup {
     gpus_from: Option<PathBuf>,
     environment: Vec<(OsString, OsString)>,
     launcher: Vec<OsString>,
+    /// Starts the binary in the host's own network namespace, if it has one.
+    entrance: Vec<OsString>,
     lab: Lab,
 }
 
@@ -40,6 +42,7 @@ impl Setup {
             gpus_from: None,
             environment: Vec::new(),
             launcher: Vec::new(),
+            entrance: Vec::new(),
             lab,
         }
     }
@@ -66,18 +69,27 @@ impl Setup {
         Self { launcher: words.into_iter().map(Into::into).collect(), ..self }
     }
 
+    /// Puts the daemon and its commands in a namespace, where the daemon listens as it does by default.
+    pub(crate) fn inside(self, namespace: &Namespace) -> Self {
+        let entrance = namespace.entrance(binary());
+        Self { ports: Vec::new(), launcher: entrance.clone(), entrance, ..self }
+    }
+
     pub fn home(&self) -> PathBuf {
         self.folder.join("home")
     }
 
     pub fn address(&self) -> SocketAddr {
-        self.ports.last().unwrap().local_addr().unwrap()
+        self.ports.last().expect("this host is not on loopback").local_addr().unwrap()
     }
 
     /// The command that starts its daemon, for a test that expects it to be refused.
     pub fn daemon(&self) -> Cli {
-        let words = format!("daemon --name {} --listen {}", self.name, self.address());
+        let words = format!("daemon --name {}", self.name);
         let mut cli = self.lab.cli(&words).env("GPUSHARE_HOME", self.home()).launcher(&self.launcher);
+        if self.entrance.is_empty() {
+            cli = cli.arg("--listen").arg(self.address().to_string());
+        }
         if let Some(file) = &self.gpus_from {
             cli = cli.arg("--gpus-from").arg(file);
         }
@@ -145,7 +157,7 @@ impl Daemon {
 
     /// A command on this host. `words` are split at spaces.
     pub fn cli(&self, words: &str) -> Cli {
-        self.lab().cli(words).env("GPUSHARE_HOME", self.home())
+        self.lab().cli(words).env("GPUSHARE_HOME", self.home()).launcher(&self.setup.entrance)
     }
 
     #[track_caller]

@@ -1,4 +1,4 @@
-//! Labs of real `gpushare daemon` processes on loopback, for tests of the real binary.
+//! Labs of real `gpushare daemon` processes, on loopback or on a [`Network`] that can be broken.
 //!
 //! ```no_run
 //! use gpushare_tests::{Lab, eventually};
@@ -16,6 +16,7 @@ mod command;
 mod daemon;
 mod files;
 mod lab;
+mod network;
 mod terminal;
 mod waiting;
 
@@ -23,6 +24,7 @@ pub use command::{Cli, Finished, Running};
 pub use daemon::{Daemon, Setup};
 pub use files::{binary, gpus_xml, shared};
 pub use lab::Lab;
+pub use network::{Network, Picture, agreement, wait_for_agreement};
 pub use terminal::Terminal;
 pub use waiting::{eventually, eventually_some};
 
@@ -35,9 +37,13 @@ pub fn is_root() -> bool {
     root
 }
 
-/// Writes past the test runner's capture, so that a skip is seen although the test passes.
+/// Writes past the test runner's capture, so that a skip is seen although the test passes, and to the file
+/// from which `scripts/test` lists the skips.
 pub fn skipped(why: &str) {
     use std::io::Write;
-    let thread = std::thread::current();
-    let _ = writeln!(std::io::stderr(), "skipped {}: {why}", thread.name().unwrap_or("a test"));
+    let line = format!("skipped {}: {why}\n", std::thread::current().name().unwrap_or("a test"));
+    let _ = std::io::stderr().write_all(line.as_bytes());
+    if let Some(list) = std::env::var_os("GPUSHARE_TEST_SKIPS") {
+        std::fs::File::options().append(true).open(list).unwrap().write_all(line.as_bytes()).unwrap();
+    }
 }
