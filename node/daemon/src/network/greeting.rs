@@ -1,8 +1,8 @@
 //! How two hosts agree on one stream before either sends a frame on it.
 //!
 //! The host with the lower key chooses. The other opens every stream with a [`Term`], which it changes
-//! whenever it loses its link or restarts. So a second stream in the same term is a duplicate, from dials
-//! that crossed, and one in a new term shows that the chooser's link is stale.
+//! whenever its link stalls or is lost, or it restarts. So a second stream in the same term is a duplicate,
+//! from dials that crossed, and one in a new term shows that the chooser's link is stale.
 
 use std::io;
 

@@ -30,8 +30,10 @@ pub const GUEST_CONNECTIONS: usize = 1024;
 
 /// A link with nothing to send says so. Longer than the core's heartbeat, which makes it needless.
 pub const KEEP_ALIVE: Duration = Duration::from_millis(2500);
-/// A link on which nothing arrives for this long is closed. Until then TCP retransmits at most about 3 s
-/// apart, so a shorter partition heals that fast by itself.
+/// After this long with nothing arriving, a link's peer is dialled afresh. TCP retransmits ever more seldom,
+/// so the link itself could stay quiet for seconds after the network is back.
+pub const STALL: Duration = Duration::from_secs(3);
+/// A link on which nothing arrives for this long is closed.
 pub const SILENCE: Duration = Duration::from_secs(8);
 
 /// A dial gives up soon after TCP's second SYN, since the next may be seconds away and a new dial is not.
@@ -45,4 +47,5 @@ pub const MDNS_QUERY: Duration = Duration::from_secs(5);
 pub const MDNS_RECORD_LIFE: Duration = Duration::from_secs(30);
 
 const _: () = assert!(gpushare_crdt::limits::CHANGE_BYTES < FRAME_BYTES && FRAME_BYTES < QUEUE_BYTES);
+const _: () = assert!(KEEP_ALIVE.as_millis() < STALL.as_millis() && STALL.as_millis() < SILENCE.as_millis());
 const _: () = assert!(3 * KEEP_ALIVE.as_millis() < SILENCE.as_millis());

@@ -7,7 +7,7 @@ use futures::{
     io::{BufReader, BufWriter},
 };
 use gpushare_crdt::HostId;
-use libp2p::Stream;
+use libp2p::{Stream, swarm::ConnectionId};
 use tokio::{
     sync::{mpsc, watch},
     time::{Instant, timeout},
@@ -23,6 +23,19 @@ pub struct Link {
     pub outbox: Outbox,
     pub roster: watch::Receiver<Roster>,
     pub events: mpsc::Sender<Event>,
+    pub stalls: Stalls,
+}
+
+/// Where a link says that it has stalled (`true`), or that it flows again.
+pub struct Stalls {
+    pub connection: ConnectionId,
+    pub reports: mpsc::UnboundedSender<(ConnectionId, bool)>,
+}
+
+impl Stalls {
+    fn report(&self, is_stalled: bool) {
+        let _nobody_listens_while_stopping = self.reports.send((self.connection, is_stalled));
+    }
 }
 
 impl Link {
@@ -35,7 +48,7 @@ impl Link {
             biased;
             Ok(()) = self.outbox.overflowed => io::Error::other("it does not keep up with what is sent to it"),
             Err(error) = write_frames(BufWriter::new(writer), self.outbox.frames) => error,
-            Err(error) = read_frames(BufReader::new(reader), gate, self.events) => error,
+            Err(error) = read_frames(BufReader::new(reader), gate, self.events, self.stalls) => error,
         }
     }
 }
@@ -62,23 +75,24 @@ async fn read_frames(
     mut reader: impl AsyncRead + Unpin,
     mut gate: Gate,
     events: mpsc::Sender<Event>,
+    stalls: Stalls,
 ) -> io::Result<Infallible> {
     loop {
         let mut length = [0; 4];
-        fill(&mut reader, &mut length).await?;
+        fill(&mut reader, &mut length, &stalls).await?;
         let mut length = u32::from_be_bytes(length) as usize;
         if length > limits::FRAME_BYTES {
             return Err(io::Error::other(format!("it announced a frame of {length} bytes")));
         }
         if length > 0 && gate.admits(length).await {
             let mut bytes = vec![0; length];
-            fill(&mut reader, &mut bytes).await?;
+            fill(&mut reader, &mut bytes, &stalls).await?;
             events.send(Event::Frame { from: gate.peer, bytes }).await.or(Err(io::ErrorKind::BrokenPipe))?;
             continue;
         }
         while length > 0 {
             let mut dropped = vec![0; length.min(limits::STRANGER_FRAME_BYTES)];
-            fill(&mut reader, &mut dropped).await?;
+            fill(&mut reader, &mut dropped, &stalls).await?;
             length -= dropped.len();
         }
         // A flood of frames that go nowhere must not keep the daemon's one thread to itself.
@@ -87,9 +101,19 @@ async fn read_frames(
 }
 
 /// Like `read_exact`, but it minds silence rather than the whole time, so a large frame can cross a slow link.
-async fn fill(reader: &mut (impl AsyncRead + Unpin), mut buffer: &mut [u8]) -> io::Result<()> {
+async fn fill(
+    reader: &mut (impl AsyncRead + Unpin),
+    mut buffer: &mut [u8],
+    stalls: &Stalls,
+) -> io::Result<()> {
     while !buffer.is_empty() {
-        match timeout(limits::SILENCE, reader.read(buffer)).await {
+        let mut read = timeout(limits::STALL, reader.read(buffer)).await;
+        if read.is_err() {
+            stalls.report(true);
+            read = timeout(limits::SILENCE - limits::STALL, reader.read(buffer)).await;
+            stalls.report(false);
+        }
+        match read {
             Err(_) => return Err(io::Error::other("it has gone silent")),
             Ok(Ok(0)) => return Err(io::Error::other("it hung up")),
             Ok(count) => buffer = &mut buffer[count?..],

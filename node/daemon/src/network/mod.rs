@@ -27,7 +27,7 @@ use switchboard::Switchboard;
 #[derive(Debug)]
 pub enum Event {
     /// Frames can be sent to this member or stranger. It comes again, with no `Down` between, when a new
-    /// link replaces one that only the peer knew to be dead; frames sent before may have been lost.
+    /// link replaces one that stalled or that only the peer knew to be dead; earlier frames may be lost.
     Up(HostId),
     /// The link was lost, or a member could not be dialled. Once for each outage and set of addresses.
     Down(HostId),

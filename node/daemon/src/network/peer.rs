@@ -15,7 +15,9 @@ use super::{greeting::Term, limits};
 pub struct Peer {
     pub link: Option<ConnectionId>,
     /// The link's term, or the one to propose next.
-    pub term: Term,
+    term: Term,
+    /// While the link is stalled, the term to propose for one that replaces it.
+    renewal: Option<Term>,
     /// Where its last connection came from or went to.
     pub seen_at: Option<IpAddr>,
     pub next_dial: Option<Instant>,
@@ -33,6 +35,7 @@ impl Default for Peer {
         Self {
             link: None,
             term: random(),
+            renewal: None,
             seen_at: None,
             next_dial: None,
             round: HashSet::new(),
@@ -70,9 +73,28 @@ impl Peer {
             .chain(advertised.filter_map(|address| Some((self.seen_at?, address.port()).into())))
     }
 
+    pub fn proposal(&self) -> Term {
+        self.renewal.unwrap_or(self.term)
+    }
+
+    /// Whether a stream that it opens in this term adds nothing to the link.
+    pub fn is_duplicate(&self, term: Term) -> bool {
+        self.link.is_some() && self.term == term && self.renewal.is_none()
+    }
+
+    /// A stalled link is kept, and is replaced only if a new connection gets through while it is still stalled.
+    pub fn stalled(&mut self, connection: ConnectionId, is_stalled: bool) {
+        if self.link == Some(connection) {
+            self.renewal = is_stalled.then(random);
+            self.next_dial = (is_stalled && self.is_member()).then(Instant::now);
+            self.pause = limits::FIRST_REDIAL;
+        }
+    }
+
     pub fn linked(&mut self, connection: ConnectionId, term: Term) {
         self.link = Some(connection);
         self.term = term;
+        self.renewal = None;
         self.round.remove(&connection);
         self.next_dial = None;
         self.linked_at = Instant::now();
@@ -82,6 +104,7 @@ impl Peer {
     /// Notes that a dial or a connection has ended. Returns whether to report the peer as down.
     pub fn ended(&mut self, connection: ConnectionId, as_duplicate: bool) -> bool {
         let was_link = self.link.take_if(|link| *link == connection).is_some();
+        self.renewal.take_if(|_| was_link);
         // A link that ends at once counts as a failed dial, or two hosts could redial each other flat out.
         if was_link && self.linked_at.elapsed() > limits::LONGEST_REDIAL {
             self.pause = limits::FIRST_REDIAL;
@@ -100,16 +123,17 @@ impl Peer {
 
     /// Notes that there is no way to it just now. Returns whether to report the peer as down.
     pub fn failed(&mut self) -> bool {
+        self.plan_dial();
         if self.link.is_some() {
             return false;
         }
         self.term = random();
-        self.plan_dial();
         !std::mem::replace(&mut self.reported_down, true)
     }
 
     fn plan_dial(&mut self) {
-        if self.is_member() && self.link.is_none() && self.next_dial.is_none() {
+        let needs_link = self.link.is_none() || self.renewal.is_some();
+        if self.is_member() && needs_link && self.next_dial.is_none() {
             let jitter = 0.5 + (random() % 512) as f64 / 1024.0;
             self.next_dial = Some(Instant::now() + self.pause.mul_f64(jitter));
             self.pause = limits::LONGEST_REDIAL.min(self.pause * 2);

@@ -27,7 +27,7 @@ use super::{
     Event, Roster,
     connections::{Connections, Standing},
     greeting::{self, Greeted, Term},
-    link::Link,
+    link::{Link, Stalls},
     listening::{self, Behaviour, BehaviourEvent},
     outbox::Outboxes,
     peer::Peer,
@@ -46,6 +46,8 @@ pub struct Switchboard {
     connections: Connections,
     /// Greetings, and links, which only ever end in an error.
     tasks: JoinSet<(ConnectionId, io::Result<Greeted>)>,
+    stall_reports: mpsc::UnboundedSender<(ConnectionId, bool)>,
+    stalls: mpsc::UnboundedReceiver<(ConnectionId, bool)>,
 }
 
 impl Switchboard {
@@ -58,7 +60,21 @@ impl Switchboard {
         events: mpsc::Sender<Event>,
     ) -> Self {
         let (own_addresses, peers, connections, tasks) = Default::default();
-        Self { me, swarm, bound, own_addresses, roster, outboxes, events, peers, connections, tasks }
+        let (stall_reports, stalls) = mpsc::unbounded_channel();
+        Self {
+            me,
+            swarm,
+            bound,
+            own_addresses,
+            roster,
+            outboxes,
+            events,
+            peers,
+            connections,
+            tasks,
+            stall_reports,
+            stalls,
+        }
     }
 
     pub async fn run(mut self) {
@@ -69,6 +85,7 @@ impl Switchboard {
             tokio::select! {
                 biased;
                 Ok(()) = self.roster.changed() => self.follow_roster(),
+                Some((id, is_stalled)) = self.stalls.recv() => self.on_stall(id, is_stalled),
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => self.do_what_is_due().await,
                 Some(joined) = self.tasks.join_next() => {
                     // A task is aborted only when its connection has been dealt with.
@@ -91,6 +108,14 @@ impl Switchboard {
             peer.advertise(roster.members.get(&host));
             peer.is_member() || self.connections.any_with(host)
         });
+    }
+
+    fn on_stall(&mut self, id: ConnectionId, is_stalled: bool) {
+        if let Some(peer) =
+            self.connections.get_mut(id).and_then(|connection| self.peers.get_mut(&connection.key))
+        {
+            peer.stalled(id, is_stalled);
+        }
     }
 
     async fn do_what_is_due(&mut self) {
@@ -173,7 +198,7 @@ impl Switchboard {
         } else if !is_guest && connection.task.is_none() {
             let peer = self.peers.entry(key).or_default();
             peer.seen_at = connection.ip;
-            let term = peer.term;
+            let term = peer.proposal();
             if self.me < key {
                 self.spawn(id, greeting::hear_proposal(stream));
             } else {
@@ -186,7 +211,7 @@ impl Switchboard {
         let Some(host) = self.connections.get_mut(id).map(|connection| connection.key) else { return };
         let peer = self.peers.entry(host).or_default();
         match outcome {
-            Ok(Greeted::Proposed(stream, term)) if peer.link.is_some() && peer.term == term => {
+            Ok(Greeted::Proposed(stream, term)) if peer.is_duplicate(term) => {
                 self.spawn(id, greeting::decline(stream));
             }
             Ok(Greeted::Proposed(stream, term) | Greeted::Chosen(stream, term)) => {
@@ -208,7 +233,9 @@ impl Switchboard {
             self.close(stale, true).await;
         }
         let outbox = self.outboxes.open(host);
-        let link = Link { peer: host, outbox, roster: self.roster.clone(), events: self.events.clone() };
+        let stalls = Stalls { connection: id, reports: self.stall_reports.clone() };
+        let link =
+            Link { peer: host, outbox, roster: self.roster.clone(), events: self.events.clone(), stalls };
         report(&self.events, Event::Up(host)).await;
         let we_choose = self.me < host;
         self.spawn(id, async move {

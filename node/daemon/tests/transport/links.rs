@@ -107,6 +107,24 @@ async fn a_restarted_peer_replaces_its_stale_link_whichever_side_chooses() {
 }
 
 #[tokio::test]
+async fn a_stalled_link_is_replaced_before_it_is_given_up_whichever_side_chooses() {
+    for (dials, answers) in [(1, 2), (2, 1)] {
+        let (mut a, mut b) = (Host::start(dials).await, Host::start(answers).await);
+        let (through, cut) = relay(b.network.local_address()).await;
+        b.knows(&[&contact(dials, &[])]);
+        a.knows(&[&contact(answers, &[through])]);
+        assert_eq!(a.next().await, Seen::Up(b.id));
+        // A chooser is up before its peer is.
+        a.send(b.id, b"first");
+        while b.next().await != Seen::Frame(b"first".into()) {}
+        cut.send_replace(());
+        assert_eq!(a.next().await, Seen::Up(b.id));
+        a.send(b.id, b"again");
+        while b.next().await != Seen::Frame(b"again".into()) {}
+    }
+}
+
+#[tokio::test]
 async fn a_silent_link_is_redialled_and_an_idle_one_is_kept() {
     let (idle, mut other) = linked_pair(3, 4).await;
     let (mut a, b) = (Host::start(1).await, Host::start(2).await);
@@ -115,7 +133,9 @@ async fn a_silent_link_is_redialled_and_an_idle_one_is_kept() {
     a.knows(&[&contact(2, &[through])]);
     assert_eq!(a.next().await, Seen::Up(b.id));
     cut.send_replace(());
+    a.knows(&[&contact(2, &[])]);
     assert_eq!(a.next().await, Seen::Down(b.id));
+    a.knows(&[&contact(2, &[through])]);
     assert_eq!(a.next().await, Seen::Up(b.id));
 
     idle.send(other.id, b"still here");
