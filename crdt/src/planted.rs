@@ -12,6 +12,7 @@ pub enum Fault {
     GrantBusyCard,
     ExpireByWallClock,
     SkipReclaim,
+    LetAnyoneCancelAWait,
 }
 
 #[cfg(feature = "planted-faults")]

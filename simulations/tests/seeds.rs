@@ -97,3 +97,8 @@ fn timing_a_grant_by_the_wall_clock_is_caught() {
 fn trusting_a_restored_disk_is_caught() {
     is_caught(Fault::SkipReclaim, &[Promise::Durable, Promise::NeverTwice]);
 }
+
+#[test]
+fn letting_anyone_cancel_a_waiting_request_is_caught() {
+    is_caught(Fault::LetAnyoneCancelAWait, &[Promise::MembersOnly]);
+}

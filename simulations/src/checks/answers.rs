@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use gpushare_api::{Answer, Failure, FailureKind, GpuState, Reason, Reply, Reservation, State, Status};
 use gpushare_core::{Message, limits};
+use gpushare_crdt::records::Outcome;
 
-use super::{FORGED_USER, Judge, Lease, Promise, Verdict, name_in};
+use super::{Claim, FORGED_USER, Judge, Lease, Promise, Verdict, name_in};
 use crate::script::Host;
 
 impl Judge {
@@ -42,7 +43,30 @@ impl Judge {
         if shown.duration_s > Some(claim.order.seconds + claim.seconds_maybe_extended) {
             return Err(Promise::AtMostOnce.broken(format!("{name} was extended by more than was asked")));
         }
-        Ok(())
+        self.check_outcome(&self.claims[name], shown)
+    }
+
+    /// Only its owner ends a request, and one that was never granted needs a reason to have ended.
+    fn check_outcome(&self, claim: &Claim, shown: &Reservation) -> Verdict {
+        let name = &claim.order.name;
+        if let Some(other) = shown.ended_by.as_ref().filter(|by| **by != claim.order.user) {
+            return Err(
+                Promise::MembersOnly.broken(format!("{name} was ended by {other}, who had no right to"))
+            );
+        }
+        let is_justified = match shown.outcome.filter(|_| shown.gpus.is_empty()) {
+            None => true,
+            Some(Outcome::Cancelled) => claim.may_leave_line || claim.may_end,
+            Some(Outcome::Refused) => claim.order.now,
+            // The host that it was bound to may be any of them.
+            Some(Outcome::Lost) => self.mishaps.iter().any(|mishaps| mishaps.is_excused),
+            Some(_) => false,
+        };
+        match is_justified || self.is_excused(claim) {
+            true => Ok(()),
+            false => Err(Promise::NoHeadNode
+                .broken(format!("{name} ended unserved, as {:?}, and nobody asked for that", shown.outcome))),
+        }
     }
 
     /// The owner has been answered about a release or a cancel.

@@ -70,6 +70,8 @@ pub struct Claim {
     pub keeper: Option<usize>,
     /// Its owner asked to end it, or its command has ended.
     pub may_end: bool,
+    /// Its owner asked to release or cancel it, which ends a wait.
+    pub may_leave_line: bool,
     /// Its owner asked to cancel it, which alone may stop a command.
     pub may_stop: bool,
     pub seconds_extended: u64,
@@ -126,6 +128,7 @@ impl Judge {
             id: None,
             keeper: None,
             may_end: false,
+            may_leave_line: false,
             may_stop: false,
             seconds_extended: 0,
             seconds_maybe_extended: 0,

@@ -13,7 +13,7 @@ use super::progress::Progress;
 pub struct Args {
     /// The sizes of lab to measure
     #[arg(long, value_name = "N,…", value_delimiter = ',', default_value = "10,50,200",
-          value_parser = clap::value_parser!(u16).range(2..=2048))]
+          value_parser = clap::value_parser!(u16).range(4..=2048))]
     hosts: Vec<u16>,
     /// GPUs in each host
     #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u32).range(1..=64))]

@@ -7,13 +7,13 @@ use std::{
 
 use anyhow::{Context, anyhow, ensure};
 use gpushare_sim::{
-    play::play,
+    play::play_with_progress,
     script::Script,
     text::{self, printable},
     timeline,
 };
 
-use super::replay::is_same_file;
+use super::{progress::Progress, replay::is_same_file};
 
 /// Play a scenario file, and print what happened
 #[derive(clap::Args)]
@@ -29,7 +29,9 @@ pub fn run(Args { file, svg }: &Args) -> anyhow::Result<ExitCode> {
     let script = text::read(file)
         .and_then(|text| Script::parse(&text))
         .map_err(|problem| anyhow!("{}: {}", file.display(), printable(&problem)))?;
-    let report = play(&script);
+    let mut progress = Progress::new();
+    let report = play_with_progress(&script, &mut |time| progress.show(|| format!("at {} s", time / 1000)));
+    progress.clear();
     if let Some(svg) = svg {
         ensure!(
             !is_same_file(svg, file),

@@ -172,6 +172,7 @@ impl Stage<'_> {
         }
         // A restart begins a new epoch, which shows what the host thinks it must still carry.
         let host = survivors[self.script.seed as usize % survivors.len()];
+        self.tell(format!("{} is restarted, to see what its next epoch carries", Host(host)));
         self.world.crash(host, false);
         self.start(host);
         self.run_until(self.world.now + 3000)?;

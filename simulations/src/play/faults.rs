@@ -21,6 +21,7 @@ pub(super) enum Mend {
     Weather,
     Start(usize),
     Disk(usize),
+    Driver(usize),
     Gpu { host: usize, card: usize },
     Stranger { host: usize, card: usize, pid: u32 },
 }
@@ -43,6 +44,9 @@ impl Stage<'_> {
                     from.unwrap_or(all).into_iter().filter(|host| !hosts.contains(host)).collect();
                 let mut links: Vec<(usize, usize)> =
                     hosts.iter().flat_map(|a| others.iter().map(|b| (a.0, b.0))).collect();
+                if links.is_empty() {
+                    return;
+                }
                 if !one_way {
                     links.extend(links.clone().into_iter().map(|(a, b)| (b, a)));
                 }
@@ -67,7 +71,7 @@ impl Stage<'_> {
                     &[],
                     None,
                     "bad network",
-                    format!("the network has {weather:?}"),
+                    format!("the network has {weather}"),
                     seconds,
                     Some(Mend::Weather),
                 );
@@ -79,6 +83,9 @@ impl Stage<'_> {
             Action::Crash { host, power, seconds, .. } => {
                 self.fates.downtimes.insert(host.0, seconds);
                 self.world.crash(host.0, power);
+            }
+            Action::Pause { host, .. } if self.world.hosts[host.0].daemon.is_none() => {
+                self.tell(format!("{host} is down, and so is not frozen"))
             }
             Action::Pause { host, seconds } => {
                 self.world.pause(host.0, (seconds * 1000.0) as u64);
@@ -134,6 +141,17 @@ impl Stage<'_> {
                     Some(mend),
                 );
             }
+            Action::DriverHangs { host, seconds } => {
+                self.hang_driver(host.0, true);
+                self.begin(
+                    &[host],
+                    None,
+                    "driver hangs",
+                    format!("{host}'s driver hangs"),
+                    seconds,
+                    Some(Mend::Driver(host.0)),
+                );
+            }
             Action::Stranger { host, card, seconds } => {
                 let pid = self.world.start_process(host.0);
                 self.world.hosts[host.0].gpus[card].processes.insert(pid, "stranger".into());
@@ -185,7 +203,7 @@ impl Stage<'_> {
         let lasts_longer =
             self.agenda.values().any(|chore| matches!(chore, Chore::Mend(later) if *later == mend));
         match mend {
-            Mend::Weather | Mend::Disk(_) | Mend::Gpu { .. } if lasts_longer => {}
+            Mend::Weather | Mend::Disk(_) | Mend::Driver(_) | Mend::Gpu { .. } if lasts_longer => {}
             Mend::Links(links) => {
                 links.iter().for_each(|&link| self.world.network.mend(link));
                 links.iter().filter(|(a, b)| a < b).for_each(|&(a, b)| self.world.redial(a, b, REDIAL_MS));
@@ -193,6 +211,7 @@ impl Stage<'_> {
             }
             Mend::Weather => self.world.network.weather = Weather::default(),
             Mend::Start(host) => self.start(host),
+            Mend::Driver(host) => self.hang_driver(host, false),
             Mend::Disk(host) => self.world.hosts[host].disk.is_full = false,
             Mend::Gpu { host, card } => {
                 self.world.hosts[host].gpus[card].has_failed = false;
@@ -205,15 +224,25 @@ impl Stage<'_> {
         }
     }
 
+    fn hang_driver(&mut self, host: usize, hangs: bool) {
+        self.world.hosts[host].driver_hangs = hangs;
+        (0..self.world.hosts[host].gpus.len()).for_each(|card| self.judge_fitness(host, card));
+    }
+
     pub(super) fn judge_fitness(&mut self, host: usize, card: usize) {
+        let is_unreadable = self.world.hosts[host].driver_hangs;
         let gpu = &mut self.world.hosts[host].gpus[card];
-        let is_unfit = gpu.has_failed || gpu.processes.values().any(|user| user == "stranger");
+        let is_unfit =
+            is_unreadable || gpu.has_failed || gpu.processes.values().any(|user| user == "stranger");
         gpu.unfit_since = is_unfit.then(|| gpu.unfit_since.unwrap_or(self.world.now));
     }
 
     /// Ends every fault now, except that a GPU that failed for good stays so.
     pub(super) fn stop_faults(&mut self) {
-        self.faults.ambushes.clear();
+        for (on, ..) in std::mem::take(&mut self.faults.ambushes) {
+            self.tell(format!("an ambush on the next {on:?} never sprang"));
+        }
+        self.fates.downtimes.clear();
         self.world.hosts.iter_mut().for_each(|host| host.crash_armed = None);
         let is_due =
             |(at, _): &(u64, u64), chore: &mut Chore| matches!(chore, Chore::Mend(_)) && *at < u64::MAX;

@@ -49,6 +49,7 @@ enum Chore {
 
 struct Stage<'a> {
     script: &'a Script,
+    progress: &'a mut dyn FnMut(u64),
     world: World,
     judge: Judge,
     story: Story,
@@ -65,6 +66,11 @@ struct Stage<'a> {
 }
 
 pub fn play(script: &Script) -> Report {
+    play_with_progress(script, &mut |_| {})
+}
+
+/// `progress` is given the simulation's time, again and again.
+pub fn play_with_progress(script: &Script, progress: &mut dyn FnMut(u64)) -> Report {
     let usual = Tuning::default();
     let tuning = Tuning {
         epoch_changes: script.epoch_changes.unwrap_or(usual.epoch_changes),
@@ -76,6 +82,7 @@ pub fn play(script: &Script) -> Report {
     (world.is_tapped, world.is_watched) = (true, true);
     let mut stage = Stage {
         script,
+        progress,
         story: Story::new(world.now),
         world,
         judge: Judge::new(script.gpus.len()),
@@ -123,6 +130,7 @@ impl Stage<'_> {
 
     fn run_until(&mut self, until: u64) -> Verdict {
         loop {
+            (self.progress)(self.world.now);
             let next_chore = self.agenda.keys().next().map(|(at, _)| *at).filter(|&at| at <= until);
             if let Some(observation) = self.world.observe(next_chore.unwrap_or(until)) {
                 self.observed(observation)?;

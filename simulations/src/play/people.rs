@@ -32,6 +32,7 @@ pub(super) enum Purpose {
         to: String,
     },
     Invite(usize),
+    Administer(&'static str),
     Expect {
         name: String,
         state: State,
@@ -41,6 +42,18 @@ pub(super) enum Purpose {
     Other,
     /// The reply is kept in the question, for whoever asked.
     Kept(Option<Box<Reply>>),
+}
+
+impl Purpose {
+    /// What the answer is about, if it belongs in the story.
+    fn subject(&self) -> Option<&str> {
+        match self {
+            Self::Reserve(name) | Self::End(name) | Self::Meddle(name) | Self::Extend(name, _) => Some(name),
+            Self::Invite(_) => Some("the invite"),
+            Self::Administer(what) => Some(what),
+            _ => None,
+        }
+    }
 }
 
 impl Stage<'_> {
@@ -96,7 +109,7 @@ impl Stage<'_> {
                     key: policy::RESERVE_DEFAULT.into(),
                     value: Setting::Seconds(default_seconds),
                 };
-                self.ask(0, root(), None, call, Purpose::Other);
+                self.ask(0, root(), None, call, Purpose::Administer("the policy"));
             }
             Action::Join { host } => {
                 self.tell(format!("root invites {host}"));
@@ -105,13 +118,15 @@ impl Stage<'_> {
             }
             Action::Remove { host } => {
                 self.tell(format!("root removes {host}"));
-                self.note_removal(host);
+                if self.world.hosts[0].daemon.is_some() {
+                    self.note_removal(host);
+                }
                 self.ask(
                     0,
                     root(),
                     None,
                     Call::Remove { hosts: vec![host.to_string()], lost: true },
-                    Purpose::Other,
+                    Purpose::Administer("the removal"),
                 );
             }
             Action::Expect { name, via, state, on, outcome } => {
@@ -134,7 +149,8 @@ impl Stage<'_> {
             (if command_seconds.is_some() { "runs" } else { "reserves" }, on.map(|on| format!(" on {on}")));
         let when = if *now { ", now or never" } else { "" };
         self.tell(format!(
-            "{owner} {verb} {name} through {via}: {gpus} GPU for {seconds} s{}{when}",
+            "{owner} {verb} {name} through {via}: {} for {seconds} s{}{when}",
+            gpushare_api::words::count(*gpus, "GPU"),
             place.unwrap_or_default()
         ));
         self.judge.ordered(order);
@@ -159,6 +175,7 @@ impl Stage<'_> {
         let is_owner = by == claim.order.user;
         // A command's cards come back only when it has ended, whatever is asked.
         claim.may_end |= is_owner && claim.order.command_seconds.is_none();
+        claim.may_leave_line |= is_owner;
         claim.may_stop |= is_owner && !release;
         self.tell(format!("{by} {} {name} through {via}", if release { "releases" } else { "cancels" }));
         let call =
@@ -189,6 +206,9 @@ impl Stage<'_> {
             self.on_not_reserved(name, asked_at, reply.as_deref())?;
         }
         let Some(reply) = reply else {
+            if let Some(subject) = purpose.subject() {
+                self.tell(format!("  {} is down, and says nothing about {subject}", Host(host)));
+            }
             return match purpose {
                 Purpose::Finish(name) => {
                     self.exit_command(&name);
@@ -202,11 +222,7 @@ impl Stage<'_> {
         };
         self.judge.reply(host, &reply)?;
         self.check_answered_in_time(host, asked_at)?;
-        if let Purpose::Reserve(name)
-        | Purpose::End(name)
-        | Purpose::Meddle(name)
-        | Purpose::Extend(name, _) = &purpose
-        {
+        if let Some(name) = purpose.subject() {
             self.tell(format!("  {} answers about {name}: {}", Host(host), describe(&reply)));
         }
         let shown = match &*reply {
@@ -245,7 +261,20 @@ impl Stage<'_> {
                         && outcome.is_none_or(|_| shown.outcome == outcome)
                 });
                 let seen = format!("{} shows {name}: {}", Host(host), describe(&reply));
-                is_as_expected.then(|| self.tell(seen.clone())).ok_or_else(|| Promise::Story.broken(seen))?;
+                let expected = || {
+                    let (on, outcome) =
+                        (on.map(|on| format!(" on {on}")), outcome.map(|outcome| format!(", {outcome:?}")));
+                    let at = (asked_at - self.story.began) as f64 / 1000.0;
+                    format!(
+                        "{seen}; the `expect` at {at} wants {state:?}{}{}",
+                        on.unwrap_or_default(),
+                        outcome.unwrap_or_default()
+                    )
+                };
+                if !is_as_expected {
+                    return Err(Promise::Story.broken(expected()));
+                }
+                self.tell(seen);
             }
             (Purpose::Kept(_), _) => drop(
                 self.questions.insert(id, Question { host, asked_at, purpose: Purpose::Kept(Some(reply)) }),
@@ -321,7 +350,7 @@ impl Stage<'_> {
 
 fn describe(reply: &Reply) -> String {
     let Ok(Answer::Reservation(shown)) = reply else {
-        return reply.as_ref().err().map(|failure| failure.cause.clone()).unwrap_or_default();
+        return reply.as_ref().err().map(|failure| failure.cause.clone()).unwrap_or_else(|| "done".into());
     };
     let mut text = format!("{:?}", shown.state).to_lowercase();
     text.extend(shown.gpus.first().map(|gpu| format!(" on {}", gpu.host)));

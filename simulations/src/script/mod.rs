@@ -1,6 +1,6 @@
 //! What happens in a run, decided before it starts: from a seed, or from a scenario file.
 
-mod length;
+mod mistakes;
 mod random;
 
 use std::fmt;
@@ -171,6 +171,11 @@ pub enum Action {
         card: usize,
         seconds: f64,
     },
+    /// No reading of any of the host's GPUs succeeds.
+    DriverHangs {
+        host: Host,
+        seconds: f64,
+    },
     /// Someone who does not use gpushare starts a process.
     Stranger {
         host: Host,
@@ -244,49 +249,6 @@ impl Script {
         script.check().map(|()| script)
     }
 
-    fn check(&self) -> Result<(), String> {
-        const LONGEST: f64 = 366.0 * 86_400.0;
-        let most_gpus = gpushare_crdt::limits::GPUS_PER_HOST as u32;
-        if self.gpus.len() <= self.late_hosts || self.gpus.iter().any(|&gpus| gpus > most_gpus) {
-            return Err(format!(
-                "`gpus` must list a host that is not late, and at most {most_gpus} GPUs for each"
-            ));
-        }
-        let exists = |host: &Host| {
-            self.gpus.get(host.0).ok_or_else(|| format!("there is no {host}; add it to `gpus`"))
-        };
-        self.dead.iter().chain(&self.rogue).try_for_each(|host| exists(host).map(drop))?;
-        for (Event { at, action }, number) in self.events.iter().zip(1..) {
-            let problem = match action {
-                _ if !(0.0..LONGEST).contains(at) => Err("`at` must be from 0 to a year, in seconds".into()),
-                _ if action.has_impossible_length() => Err("`seconds` must be 0 or more".into()),
-                Action::GpuFails { host, card, .. } | Action::Stranger { host, card, .. } => exists(host)
-                    .and_then(|&gpus| {
-                        (*card < gpus as usize).then_some(()).ok_or(format!("{host} has no card {card}"))
-                    }),
-                Action::Lie { .. } if self.rogue.is_none() => Err("a lie needs a `rogue`".into()),
-                Action::Release { name, .. }
-                | Action::Cancel { name, .. }
-                | Action::Extend { name, .. }
-                | Action::Note { name, .. }
-                | Action::Expect { name, .. }
-                    if !self.orders().any(|order| order.name == *name) =>
-                {
-                    Err(format!("nothing is reserved under the name `{name}`"))
-                }
-                Action::Reserve(Order { name, .. })
-                    if self.orders().filter(|order| order.name == *name).count() > 1 =>
-                {
-                    Err(format!("`{name}` names more than one reservation"))
-                }
-                _ => Ok(()),
-            };
-            let hosts_exist = || action.hosts().iter().try_for_each(|host| exists(host).map(drop));
-            problem.and_then(|()| hosts_exist()).map_err(|problem| format!("event {number}: {problem}"))?;
-        }
-        Ok(())
-    }
-
     pub fn orders(&self) -> impl Iterator<Item = &Order> {
         self.events.iter().filter_map(|event| match &event.action {
             Action::Reserve(order) => Some(order),
@@ -324,6 +286,7 @@ impl Action {
             | Self::Restore { host, .. }
             | Self::EmptyDisk { host, .. }
             | Self::GpuFails { host, .. }
+            | Self::DriverHangs { host, .. }
             | Self::Stranger { host, .. } => vec![*host],
         }
     }

@@ -151,8 +151,9 @@ impl Author {
             let at = self.rng.random_range(0.0..SPAN * 0.7);
             self.add(at, Action::Join { host });
         }
-        if self.rng.random_ratio(1, 6) {
-            let (at, host) = (self.rng.random_range(0.0..SPAN), self.host());
+        if self.rng.random_ratio(1, 8) && self.hosts.len() > 1 {
+            let (at, host) =
+                (self.rng.random_range(0.0..SPAN), self.hosts[self.rng.random_range(1..self.hosts.len())]);
             self.add(at, Action::Remove { host });
         }
         for _ in 0..if self.script.rogue.is_some() { 25 } else { 0 } {
@@ -175,7 +176,8 @@ impl Author {
         });
         // Two hosts that both reach the rest, and not each other.
         self.sometimes(3, |author, _| {
-            let (hosts, from) = (vec![author.host()], Some(vec![author.host()]));
+            let mut hosts: Vec<Host> = author.hosts.sample(&mut author.rng, 2).copied().collect();
+            let from = Some(hosts.split_off(1));
             Action::Partition {
                 hosts,
                 from,
@@ -268,6 +270,7 @@ impl Author {
             let (host, card) = author.card();
             Action::GpuFails { host, card, seconds: author.pick(&[3.0, 20.0, f64::INFINITY]) }
         });
+        self.sometimes(1, |author, _| Action::DriverHangs { host: author.host(), seconds: author.seconds() });
         self.sometimes(6, |author, _| {
             let (host, card) = author.card();
             Action::Stranger { host, card, seconds: author.seconds() }

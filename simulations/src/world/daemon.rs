@@ -144,8 +144,9 @@ impl World {
         let wake_at = machine.clock.time_of(step.wake_at);
 
         // A crash falls before the commit, or after it and any number of the effects.
-        let crash =
-            machine.crash_armed.filter(|_| !step.commit.writes.is_empty() && self.rng.random_ratio(1, 2));
+        // Most steps only send heartbeats, so one that writes is far likelier to be chosen.
+        let odds = if step.commit.writes.is_empty() { 40 } else { 2 };
+        let crash = machine.crash_armed.filter(|_| self.rng.random_ratio(1, odds));
         if let Some(power_lost) = crash {
             match self.rng.random_range(0..step.effects.len() + 2).checked_sub(1) {
                 Some(carried_out) => step.effects.truncate(carried_out),

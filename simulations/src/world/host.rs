@@ -87,11 +87,12 @@ pub struct Host {
     pub clock: Clock,
     pub disk: Disk,
     pub gpus: Vec<Gpu>,
+    pub driver_hangs: bool,
     pub processes: BTreeSet<u32>,
     pub daemon: Option<Daemon>,
     /// When its last daemon ended.
     pub down_since: u64,
-    /// It crashes in its next step that has an effect; with the power, if `true`.
+    /// It crashes in the middle of one of its next steps; with the power, if `true`.
     pub crash_armed: Option<bool>,
     /// When it first wrote to its ledger since its GPUs were last looked at.
     pub unseen_write_at: Option<u64>,
@@ -107,6 +108,7 @@ impl Host {
             clock: Clock::default(),
             disk: Disk::default(),
             gpus: vec![Gpu::default(); gpus as usize],
+            driver_hangs: false,
             processes: BTreeSet::new(),
             daemon: None,
             down_since: 0,
@@ -163,6 +165,10 @@ impl Host {
             }
         };
         let cards = self.gpus.iter_mut().zip(0..).map(card).collect();
-        Reading { gpus: GpuReport::Cards { driver: Driver::default(), cards }, ..Reading::default() }
+        let gpus = match self.driver_hangs {
+            true => GpuReport::Failed("the driver does not answer".into()),
+            false => GpuReport::Cards { driver: Driver::default(), cards },
+        };
+        Reading { gpus, ..Reading::default() }
     }
 }

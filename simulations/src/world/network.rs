@@ -20,6 +20,16 @@ pub struct Weather {
     pub straggle_ms: u64,
 }
 
+impl std::fmt::Display for Weather {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Self { loss_percent, duplicate_percent, delay_ms, straggle_ms } = self;
+        write!(
+            f,
+            "{loss_percent}% loss, {duplicate_percent}% duplicates, delay to {delay_ms} ms, stragglers to {straggle_ms} ms"
+        )
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Network {
     pub weather: Weather,

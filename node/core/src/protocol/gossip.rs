@@ -159,8 +159,8 @@ impl Node {
             self.introduce_self(host);
         }
         let linked: Vec<HostId> = heard.into_iter().filter(|&host| self.is_linked(host)).collect();
-        let Some(&helper) = linked.choose(&mut self.rng) else { return };
-        self.compare_with(helper);
+        let Some(&partner) = linked.choose(&mut self.rng) else { return };
+        self.compare_with(partner);
 
         // A relay that has worked is asked again. Of the rest, a few are tried on the peer chosen by chance.
         let relay_of = |host: &HostId| {
@@ -178,7 +178,7 @@ impl Node {
                 None => unknown.push(host),
             }
         }
-        questions.entry(helper).or_default().extend(unknown.sample(&mut self.rng, limits::RELAYED_SAMPLES));
+        questions.entry(partner).or_default().extend(unknown.sample(&mut self.rng, limits::RELAYED_SAMPLES));
         for (relay, hosts) in questions {
             hosts
                 .chunks(limits::RELAYED_SAMPLES)

@@ -55,8 +55,7 @@ impl Node {
     pub(super) fn introduce_self(&mut self, to: HostId) {
         let mut chain = Vec::new();
         let mut host = self.me;
-        while let Some(by) = self.view.roster().member(host).and_then(|member| member.admitted_by)
-            && let Some((admission, _)) = self.view.host(by).and_then(|ledger| ledger.admissions.get(&host))
+        while let Some((admission, by)) = self.admission_of(host)
             && chain.len() < limits::ADMISSION_CHAIN
         {
             chain.insert(0, admission.clone());
@@ -64,6 +63,22 @@ impl Node {
         }
         if !chain.is_empty() {
             self.send(to, Message::Introduce(chain));
+        }
+    }
+
+    /// A member's admission, and who made it.
+    fn admission_of(&self, host: HostId) -> Option<(&Signed<Admission>, HostId)> {
+        let holders = [host].into_iter().chain(self.view.hosts().map(|(holder, _)| holder));
+        let mut admissions = holders.filter_map(|holder| self.view.host(holder)?.admissions.get(&host));
+        let by = self.view.roster().member(host)?.admitted_by?;
+        admissions.find(|(_, member)| member.admitted_by == Some(by)).map(|(admission, _)| (admission, by))
+    }
+
+    /// Copies this host's admission into its own ledger, so that the admitter cannot lose it or take it back.
+    pub(super) fn keep_own_admission(&mut self) {
+        let has_it = self.view.host(self.me).is_some_and(|own| own.admissions.contains_key(&self.me));
+        if let Some((admission, _)) = self.admission_of(self.me).filter(|_| !has_it) {
+            self.write(Record::Admission(admission.clone()));
         }
     }
 

@@ -156,6 +156,7 @@ impl Node {
         self.contacts.clear();
         self.contacts_changed = true;
         self.claim_lab_key();
+        self.keep_own_admission();
         self.resume_own_work();
         self.take_stock();
         self.gossip.start_round_now();

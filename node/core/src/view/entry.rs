@@ -2,6 +2,7 @@
 
 use gpushare_crdt::{
     HostId, RequestKey,
+    planted::Fault,
     records::{Actor, Cancel, Claim, Ending, Grant, Request, Stage},
 };
 
@@ -75,6 +76,7 @@ impl View {
         actor.user == entry.claim.user
             || (actor.host_admin && via == entry.authority())
             || self.is_lab_admin(actor, via)
+            || (Fault::LetAnyoneCancelAWait.is_planted() && entry.grant.is_none())
     }
 
     /// A cancel of this request by someone who had the right.

@@ -110,7 +110,7 @@ impl Roster {
         }
     }
 
-    /// An admission counts only if both the host that made it and the ledger that holds it are members'.
+    /// An admission counts only if a member made it, and a member or the newcomer itself holds it.
     pub(super) fn count(&mut self, ledgers: &BTreeMap<HostId, HostView>) {
         let mut members = self.named_by_lab_key.clone();
         members.retain(|host, _| !self.removals.contains_key(host));
@@ -124,7 +124,7 @@ impl Roster {
         loop {
             let before = members.len();
             for (holder, member) in &candidates {
-                let is_vouched_for = members.contains_key(holder)
+                let is_vouched_for = (members.contains_key(holder) || *holder == member.contact.host)
                     && member.admitted_by.is_some_and(|by| members.contains_key(&by));
                 if is_vouched_for && members.len() < gpushare_crdt::limits::HOSTS {
                     members.entry(member.contact.host).or_insert_with(|| (*member).clone());
