@@ -47,7 +47,9 @@ impl Stage<'_> {
     pub(super) fn lie(&mut self, to: Host) {
         let Some(Host(rogue)) = self.script.rogue else { return };
         let key = self.world.hosts[rogue].key.clone();
-        let victim = self.world.hosts[self.rng.random_range(0..rogue.max(1))].id;
+        // One of the hosts before it, or the last if it is the first.
+        let before = self.rng.random_range(0..rogue.max(1));
+        let victim = self.world.hosts[if rogue == 0 { self.world.hosts.len() - 1 } else { before }].id;
         let far =
             Position { epoch: Epoch { counter: self.rng.random_range(1000..u64::MAX), random: 1 }, seq: 5 };
         let overheard = self
