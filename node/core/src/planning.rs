@@ -103,7 +103,7 @@ impl Node {
     }
 
     fn slots(&self, host: HostId, promises: &[(&[CardRef], Timestamp)]) -> Vec<Slot<'_>> {
-        let cards = self.view.profile(host).map_or(&[][..], |profile| &profile.cards);
+        let cards = self.view.cards(host);
         let sample = self.sample_of(host);
         let grants: Vec<&Grant> = self.view.live_grants(host).collect();
         let slots = cards.iter().map(|card| {

@@ -128,10 +128,10 @@ fn a_killed_client_leaves_the_reservation_with_its_processes() {
     assert!(!is_alive(&pid));
 }
 
-#[test]
-fn a_killed_clients_processes_are_followed_though_they_cleared_their_environment() {
+#[track_caller]
+fn kill_the_client_then_cancel(script: &str) {
     let host = one_host(1);
-    let mut run = job(&host, "", "exec env -i /bin/sh -c 'echo $$ > pid; exec /bin/sleep 600'").spawn();
+    let mut run = job(&host, "", script).spawn();
     let pid = written(&host, "pid");
     run.signal(Signal::SIGKILL);
     run.wait();
@@ -142,14 +142,12 @@ fn a_killed_clients_processes_are_followed_though_they_cleared_their_environment
 
 #[test]
 fn cancel_stops_the_processes_of_a_killed_client() {
-    let host = one_host(1);
-    let mut run = job(&host, "", "echo $$ > pid; pause").spawn();
-    let pid = written(&host, "pid");
-    run.signal(Signal::SIGKILL);
-    run.wait();
-    host.cli("cancel job").ok();
-    assert_eq!(once("ended", &host, "job")["outcome"], "cancelled");
-    assert!(!is_alive(&pid));
+    kill_the_client_then_cancel("echo $$ > pid; pause");
+}
+
+#[test]
+fn a_killed_clients_processes_are_followed_though_they_cleared_their_environment() {
+    kill_the_client_then_cancel("exec env -i /bin/sh -c 'echo $$ > pid; exec /bin/sleep 600'");
 }
 
 #[test]

@@ -117,7 +117,7 @@ impl Node {
 
     /// Refuses what no host could grant even if it were up and empty, naming the first need that rules all out.
     fn check_possible(&self, needs: &Needs) -> Result<(), Failure> {
-        let cards = |host| self.view.profile(host).map_or(&[][..], |profile| &profile.cards);
+        let cards = |host| self.view.cards(host);
         let hosts: Vec<HostId> = self.view.roster().hosts().filter(|&host| needs.allows_host(host)).collect();
         let most = |needs: &Needs| {
             hosts

@@ -87,9 +87,7 @@ impl Node {
             None if deciding_host == self.me => self.end_request(key.id, Outcome::Cancelled, Some(by)),
             _ if self.view.cancel_of(&entry).is_some() => {}
             _ => {
-                // Other hosts take this host's word for who is root here, and for nothing about root elsewhere.
-                let mut by = caller.actor.clone();
-                by.host_admin &= caller.via == self.me;
+                let by = caller.vouched_for_by(self.me);
                 if !self.view.may_change(&entry, &by, self.me) {
                     return Err(FailureKind::Forbidden
                         .because("this host cannot vouch for root on another", "leave out `--peer`"));

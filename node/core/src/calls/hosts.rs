@@ -86,7 +86,7 @@ impl Node {
     }
 
     pub(super) fn find_card(&self, host: HostId, index: u32) -> Result<String, Failure> {
-        let cards = self.view.profile(host).map_or(&[][..], |profile| &profile.cards);
+        let cards = self.view.cards(host);
         cards.iter().find(|card| card.index == index).map(|card| card.uuid.clone()).ok_or_else(|| {
             let (name, count) = (self.view.roster().name(host), words::count(cards.len() as u64, "GPU"));
             FailureKind::Invalid.because(

@@ -84,12 +84,7 @@ impl Node {
     fn users_of(&self, cards: &[HostCards]) -> Result<Vec<String>, Failure> {
         let mut users = BTreeSet::new();
         for choice in self.find_cards(cards)? {
-            let all = self
-                .view
-                .profile(choice.host)
-                .into_iter()
-                .flat_map(|profile| &profile.cards)
-                .map(|card| &card.uuid);
+            let all = self.view.cards(choice.host).iter().map(|card| &card.uuid);
             for uuid in all.filter(|uuid| choice.cards.is_empty() || choice.cards.contains(uuid)) {
                 let grant = self.view.grant_on(choice.host, uuid);
                 match (

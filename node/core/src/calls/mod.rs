@@ -37,6 +37,13 @@ pub(crate) struct Caller {
     pub hops: u8,
 }
 
+impl Caller {
+    /// The actor as `host` may pass it on: a host vouches for a name, but not that someone is root elsewhere.
+    pub fn vouched_for_by(&self, host: HostId) -> Actor {
+        Actor { host_admin: self.actor.host_admin && self.via == host, ..self.actor.clone() }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum ReplyTo {
     Client(CallId),

@@ -82,8 +82,7 @@ impl Node {
     }
 
     pub(super) fn revoke_pass(&mut self, caller: &Caller, prefix: &str) -> Result<Answer, Failure> {
-        let by =
-            Actor { host_admin: caller.actor.host_admin && caller.via == self.me, ..caller.actor.clone() };
+        let by = caller.vouched_for_by(self.me);
         let prefix = prefix.trim().to_ascii_lowercase();
         let is_meant = |&(issuer, pass): &(HostId, &IssuedPass)| {
             !prefix.is_empty()

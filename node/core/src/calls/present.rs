@@ -114,7 +114,7 @@ impl Node {
     }
 
     fn index_of(&self, host: HostId, uuid: &str) -> Option<u32> {
-        self.view.profile(host)?.cards.iter().find(|card| card.uuid == uuid).map(|card| card.index)
+        self.view.cards(host).iter().find(|card| card.uuid == uuid).map(|card| card.index)
     }
 
     /// The card under the index that it has today.

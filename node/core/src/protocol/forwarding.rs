@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gpushare_api::{Call, Failure, FailureKind, Reply};
-use gpushare_crdt::{Epoch, HostId, records::Actor};
+use gpushare_crdt::{Epoch, HostId};
 
 use crate::{
     ForwardedCall, Message,
@@ -51,9 +51,7 @@ impl Node {
                 FailureKind::Unreachable.because("the hosts do not yet agree on who has it", "try again")
             );
         }
-        // This host vouches for a name that it was given, but not that someone is root elsewhere.
-        let actor =
-            Actor { host_admin: caller.actor.host_admin && caller.via == self.me, ..caller.actor.clone() };
+        let actor = caller.vouched_for_by(self.me);
         let (caller_boot, callee_boot) = (self.boot, self.peers[&to].boot);
         let call = ForwardedCall {
             caller_boot,

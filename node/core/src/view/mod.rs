@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub(crate) use entry::Entry;
 use gpushare_crdt::{
     HostId, LabId, OfferId, RequestId, RequestKey, Timestamp,
-    records::{Actor, Grant, LabRecord, Profile, Record, Request, Stage},
+    records::{Actor, Card, Grant, LabRecord, Profile, Record, Request, Stage},
 };
 pub(crate) use host::HostView;
 pub(crate) use roster::Roster;
@@ -82,6 +82,10 @@ impl View {
 
     pub fn profile(&self, host: HostId) -> Option<&Profile> {
         self.host(host)?.profile.as_ref()
+    }
+
+    pub fn cards(&self, host: HostId) -> &[Card] {
+        self.profile(host).map_or(&[], |profile| &profile.cards)
     }
 
     pub fn request(&self, key: RequestKey) -> Option<&Request> {
