@@ -255,15 +255,25 @@ impl Daemon {
         self.launch(self.setup.daemon());
     }
 
+    /// Starts it again, and does not wait.
+    pub fn begin_again(&mut self) {
+        self.kill();
+        self.spawn(self.setup.daemon());
+    }
+
     /// Gives it another port, from its next start.
     pub fn move_address(&mut self) {
         self.setup.ports.push(hold_a_port());
     }
 
-    #[track_caller]
-    fn launch(&mut self, cli: Cli) {
+    fn spawn(&mut self, cli: Cli) {
         let log = File::options().create(true).append(true).open(self.setup.folder.join("log")).unwrap();
         self.process = Some(cli.command().stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
+    }
+
+    #[track_caller]
+    fn launch(&mut self, cli: Cli) {
+        self.spawn(cli);
         eventually(&format!("{} serves", self.name()), || {
             let ended = self.process.as_mut().unwrap().try_wait().unwrap();
             assert_eq!(ended, None, "the daemon of {} has ended", self.name());

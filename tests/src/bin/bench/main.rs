@@ -1,0 +1,70 @@
+//! Speed beside other schedulers, cost at rest, and growth. It prints Markdown, and fails if a goal is missed.
+
+mod chart;
+mod contenders;
+mod cost;
+mod crowd;
+mod figures;
+mod floors;
+mod growth;
+mod race;
+mod speed;
+mod starting;
+
+use std::{
+    env,
+    os::unix::process::CommandExt,
+    process::{Command, ExitCode},
+};
+
+use crate::figures::Goals;
+
+type Part = (&'static str, &'static str, fn(&mut Goals));
+
+const PARTS: [Part; 7] = [
+    ("speed", "beside tuned Slurm and task-spooler; it draws target/performance.svg", speed::measure),
+    ("idle", "labs of 10 and 50 at rest, and how soon a change is seen", cost::at_rest),
+    ("hundred", "100 daemons keep the promises, and what they cost beside 10", cost::hundred),
+    ("queue", "ten times the queue", growth::longer_queue),
+    ("age", "a lab after 200,000 jobs beside a fresh one, and ten times the history", growth::old_age),
+    ("restart", "a restart until serving", starting::restart),
+    ("catch-up", "a new host in a lab of 200", starting::catch_up),
+];
+/// Set once this program has a network of its own.
+const ALONE: &str = "GPUSHARE_BENCH_ALONE";
+
+fn main() -> ExitCode {
+    let words: Vec<String> = env::args().skip(1).collect();
+    if words == [contenders::INSIDE_SLURM] {
+        println!("{}", serde_json::json!(race::run(&mut contenders::Slurm::default())));
+        return ExitCode::SUCCESS;
+    }
+    if !words.iter().all(|word| PARTS.iter().any(|(name, ..)| name == word)) {
+        eprintln!("Usage: scripts/bench [PART...]\n\nWith no part it runs all of these:");
+        PARTS.iter().for_each(|(name, about, _)| eprintln!("  {name:<10}{about}"));
+        return ExitCode::from(2);
+    }
+    enter_own_network(&words);
+    let mut goals = Goals::default();
+    for (name, _, measure) in PARTS {
+        if words.is_empty() || words.iter().any(|word| word == name) {
+            eprintln!("== {name}");
+            measure(&mut goals);
+            goals.print();
+        }
+    }
+    if goals.is_any_missed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+}
+
+/// So that what crosses loopback is the lab's own traffic. Without root, the machine's is counted too.
+fn enter_own_network(words: &[String]) {
+    if nix::unistd::geteuid().is_root() && env::var_os(ALONE).is_none() {
+        let error = Command::new("unshare")
+            .args(["--net", "sh", "-c", r#"ip link set lo up && exec "$0" "$@""#])
+            .arg(env::current_exe().unwrap())
+            .args(words)
+            .env(ALONE, "1")
+            .exec();
+        panic!("unshare cannot be run: {error}");
+    }
+}

@@ -1,0 +1,92 @@
+//! The race against tuned Slurm and task-spooler.
+
+use std::{env, fs, path::Path, process::Command};
+
+use gpushare_tests::shared;
+use tempfile::TempDir;
+
+use crate::{
+    chart,
+    contenders::{Gpushare, INSIDE_SLURM, Spooler, output},
+    figures::{Goals, Spread, time},
+    floors::Floors,
+    race::{self, Times},
+};
+
+pub struct Row {
+    pub what: &'static str,
+    /// How many times faster than Slurm.
+    goal: f64,
+    /// What must happen one after another: starts of a program, synced commits and round trips.
+    floor: [f64; 3],
+}
+
+pub const ROWS: [Row; 6] = [
+    Row { what: "`run -- true`, end to end", goal: 3.0, floor: [2.0, 3.0, 1.0] },
+    Row { what: "Submit to start", goal: 40.0, floor: [3.0, 2.0, 0.5] },
+    Row { what: "Gap between two jobs on one GPU", goal: 5.0, floor: [2.0, 1.0, 1.0] },
+    Row { what: "500 no-op jobs, until all are done", goal: 4.0, floor: [500.0, 500.0, 0.0] },
+    Row { what: "`queue` with 1,000 waiting", goal: 2.0, floor: [1.0, 0.0, 0.0] },
+    Row { what: "`status`", goal: 1.0, floor: [1.0, 0.0, 0.0] },
+];
+
+pub fn measure(goals: &mut Goals) {
+    let floors = Floors::measure();
+    eprintln!("gpushare");
+    let ours = race::run(&mut Gpushare::start());
+    // For quick rounds of tuning.
+    let has_rivals = env::var_os("GPUSHARE_BENCH_NO_RIVALS").is_none();
+    let slurm = has_rivals.then(slurm).flatten().unwrap_or_default();
+    let spooler = has_rivals.then(spooler).flatten().unwrap_or_default();
+
+    println!("\n| Median (99th percentile) | Floor | gpushare | Tuned Slurm | task-spooler | Faster than Slurm | Goal |");
+    println!("| --- | --: | --: | --: | --: | --: | --- |");
+    let shown = |spread: Option<Spread>| spread.map(|spread| spread.to_string()).unwrap_or_default();
+    for (at, Row { what, goal, floor }) in ROWS.iter().enumerate() {
+        let (floor, times) = (time(floors.of(*floor)), [ours[at], slurm[at], spooler[at]].map(shown));
+        let compared = slurm[at].zip(ours[at]).map(|(theirs, ours)| theirs.median / ours.median);
+        let compared = compared.map_or(format!(" | {goal} times"), |faster| {
+            format!("{faster:.1} times | {goal} times: {}", goals.verdict(faster >= *goal))
+        });
+        println!("| {what} | {floor} | {} | {compared} |", times.join(" | "));
+    }
+    floors.note(goals);
+    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/performance.svg");
+    fs::create_dir_all(file.parent().unwrap()).unwrap();
+    fs::write(file, chart::draw([("gpushare", ours), ("Tuned Slurm", slurm), ("task-spooler", spooler)])).unwrap();
+}
+
+fn spooler() -> Option<Times> {
+    let spooler = Spooler::start();
+    eprintln!("task-spooler{}", if spooler.is_some() { "" } else { " is skipped: it is not installed" });
+    Some(race::run(&mut spooler?))
+}
+
+fn slurm() -> Option<Times> {
+    if !nix::unistd::geteuid().is_root() || !Path::new("/usr/bin/sbatch").exists() {
+        eprintln!("Slurm is skipped: it needs root, and Debian's slurm-wlm and munge");
+        return None;
+    }
+    let lab = SlurmLab(shared("peers/slurm-lab")?, TempDir::new().unwrap());
+    eprint!("{}", output(lab.command("up 4 4 tuned")));
+    let mut inside = lab.command("exec");
+    inside.arg(env::current_exe().unwrap()).arg(INSIDE_SLURM).stderr(std::io::stderr());
+    Some(serde_json::from_str(&output(inside)).unwrap())
+}
+
+/// The script that runs a private Slurm, and a folder for that.
+struct SlurmLab(std::path::PathBuf, TempDir);
+
+impl SlurmLab {
+    fn command(&self, words: &str) -> Command {
+        let mut command = Command::new(&self.0);
+        command.args(words.split(' ')).env("SLURM_LAB_DIR", self.1.path().join("lab"));
+        command
+    }
+}
+
+impl Drop for SlurmLab {
+    fn drop(&mut self) {
+        self.command("down").status().ok();
+    }
+}
