@@ -1,8 +1,8 @@
 //! The command line's outermost layer.
 
-use std::path::PathBuf;
+use std::{ffi::OsString, path::PathBuf};
 
-use clap::{Args, Parser};
+use clap::{Args, FromArgMatches, Parser};
 
 use crate::commands::Command;
 
@@ -31,6 +31,20 @@ pub struct Arguments {
     pub command: Option<Command>,
 }
 
+impl Arguments {
+    /// Setting up every command's flags takes a third of a short command's time, so the one that is named is tried
+    /// alone first. Help and mistakes are left to the whole.
+    pub fn read(words: &[OsString]) -> Result<Self, clap::Error> {
+        Self::read_alone(words).map_or_else(|| Self::try_parse_from(words), Ok)
+    }
+
+    fn read_alone(words: &[OsString]) -> Option<Self> {
+        let named = words.iter().skip(1).find_map(|word| Command::alone(word.to_str()?));
+        let parser = Global::augment_args(clap::Command::new("gpushare")).subcommands(named);
+        Self::from_arg_matches_mut(&mut parser.try_get_matches_from(words).ok()?).ok()
+    }
+}
+
 #[derive(Args)]
 #[command(next_help_heading = "For every command")]
 pub struct Global {
@@ -52,8 +66,28 @@ pub struct Global {
 mod tests {
     use clap::CommandFactory;
 
+    use super::*;
+
     #[test]
     fn the_commands_and_flags_are_consistent() {
-        super::Arguments::command().debug_assert();
+        Arguments::command().debug_assert();
+    }
+
+    #[test]
+    fn a_command_alone_has_the_flags_that_it_has_among_all() {
+        let flags = |command: &clap::Command| format!("{:?}", command.get_arguments().collect::<Vec<_>>());
+        for command in Arguments::command().get_subcommands() {
+            assert_eq!(flags(&Command::alone(command.get_name()).unwrap()), flags(command));
+        }
+    }
+
+    #[test]
+    fn a_value_that_is_a_commands_name_misleads_nothing() {
+        let words = |line: &str| line.split(' ').map(OsString::from).collect::<Vec<_>>();
+        let read = Arguments::read(&words("gpushare --as status queue --json")).unwrap();
+        assert!(matches!(read.command, Some(Command::Queue(_))) && read.global.json);
+        assert_eq!(read.global.as_user.as_deref(), Some("status"));
+        assert!(Arguments::read_alone(&words("gpushare --as queue")).unwrap().command.is_none());
+        assert!(Arguments::read_alone(&words("gpushare queue --json")).unwrap().global.json);
     }
 }

@@ -24,13 +24,13 @@ mod views;
 
 use std::process::ExitCode;
 
-use clap::Parser;
 pub use gpushare_api::parse;
 
 use crate::{arguments::Arguments, session::Session};
 
 pub fn main() -> ExitCode {
-    match Arguments::try_parse() {
+    gpushare_runner::memory::share_one_heap();
+    match Arguments::read(&std::env::args_os().collect::<Vec<_>>()) {
         Ok(Arguments { global, command }) => {
             let mut session = Session::new(global);
             let done = command.unwrap_or_default().run(&mut session);

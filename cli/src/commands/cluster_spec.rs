@@ -3,7 +3,7 @@ use std::env;
 use gpushare_api::{Failure, FailureKind, ID_VARIABLE, NODES_VARIABLE};
 use serde_json::{Value, json};
 
-use crate::{exit::Done, output, parse};
+use crate::{exit::Done, output, parse, session::Session};
 
 /// Tasks in one cluster. Slurm's own limit is 512 on a node.
 const MOST_TASKS: u64 = 1 << 20;
@@ -32,8 +32,8 @@ struct Layout {
     own: u64,
 }
 
-pub fn run(args: &Args) -> Done {
-    output::print_json(&spec(args, &|name| env::var(name).ok().filter(|value| !value.trim().is_empty()))?)
+pub fn run(args: Args, _: &mut Session) -> Done {
+    output::print_json(&spec(&args, &|name| env::var(name).ok().filter(|value| !value.trim().is_empty()))?)
 }
 
 fn wrong(cause: String) -> Failure {

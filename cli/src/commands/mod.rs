@@ -29,6 +29,7 @@ mod me;
 mod msg;
 mod note;
 mod nudge;
+mod nvml_reader;
 mod policy;
 mod profile;
 mod queue;
@@ -43,6 +44,7 @@ mod shell;
 mod show;
 mod status;
 mod submit;
+mod supervise;
 mod token;
 mod top;
 mod trust;
@@ -53,149 +55,98 @@ mod web;
 mod when;
 mod why;
 
-use std::process::ExitCode;
+use clap::{Args, Subcommand};
 
-use clap::Subcommand;
+use crate::{exit::Done, session::Session};
 
-use crate::{
-    exit::{Done, Stop},
-    session::Session,
-};
+macro_rules! commands {
+    ($($variant:ident: $module:ident,)*) => {
+        #[derive(Subcommand)]
+        pub enum Command {
+            $($variant($module::Args),)*
+        }
 
-#[derive(Subcommand)]
-pub enum Command {
-    Status(status::Args),
-    Top(top::Args),
-    Queue(queue::Args),
-    Show(show::Args),
-    Why(why::Args),
-    When(when::Args),
-    Calendar(calendar::Args),
-    History(history::Args),
-    Report(report::Args),
-    Web(web::Args),
-    Events(events::Args),
-    Run(run::Args),
-    Shell(shell::Args),
-    Submit(submit::Args),
-    Logs(logs::Args),
-    Wait(wait::Args),
-    Retry(retry::Args),
-    Profile(profile::Args),
-    ClusterSpec(cluster_spec::Args),
-    Reserve(reserve::Args),
-    Env(env::Args),
-    Extend(extend::Args),
-    Note(note::Args),
-    Keep(keep::Args),
-    Give(give::Args),
-    Adopt(adopt::Args),
-    Release(release::Args),
-    Cancel(cancel::Args),
-    Msg(msg::Args),
-    Inbox(inbox::Args),
-    Me(me::Args),
-    Nudge(nudge::Args),
-    Hosts(hosts::Args),
-    Up(up::Args),
-    Down(down::Args),
-    Daemon(daemon::Args),
-    Invite(invite::Args),
-    Remove(remove::Args),
-    Trust(trust::Args),
-    Policy(policy::Args),
-    Access(access::Args),
-    Boost(boost::Args),
-    Drain(drain::Args),
-    Resume(resume::Args),
-    Login(login::Args),
-    Token(token::Args),
-    User(user::Args),
-    Key(key::Args),
-    Doctor(doctor::Args),
-    Bench(bench::Args),
-    Demo(demo::Args),
-    Completions(completions::Args),
-    /// The child process in which a daemon reads NVML
-    #[command(hide = true)]
-    NvmlReader,
-    /// The process that watches over one job
-    #[command(hide = true)]
-    Supervise {
-        daemons_folder: std::path::PathBuf,
-        run: std::path::PathBuf,
-    },
+        impl Command {
+            pub fn run(self, session: &mut Session) -> Done {
+                match self {
+                    $(Self::$variant(args) => $module::run(args, session),)*
+                }
+            }
+
+            /// The parser of the command that is called so, without the cost of making the others'.
+            pub fn alone(name: &str) -> Option<clap::Command> {
+                let augment = match name.replace('-', "_").as_str() {
+                    _ if name.contains('_') => return None,
+                    $(stringify!($module) => $module::Args::augment_args,)*
+                    _ => return None,
+                };
+                // clap keeps only names that last.
+                Some(augment(clap::Command::new(&*name.to_owned().leak())))
+            }
+        }
+    };
+}
+
+// In the order of the help.
+commands! {
+    Status: status,
+    Top: top,
+    Queue: queue,
+    Show: show,
+    Why: why,
+    When: when,
+    Calendar: calendar,
+    History: history,
+    Report: report,
+    Web: web,
+    Events: events,
+    Run: run,
+    Shell: shell,
+    Submit: submit,
+    Logs: logs,
+    Wait: wait,
+    Retry: retry,
+    Profile: profile,
+    ClusterSpec: cluster_spec,
+    Reserve: reserve,
+    Env: env,
+    Extend: extend,
+    Note: note,
+    Keep: keep,
+    Give: give,
+    Adopt: adopt,
+    Release: release,
+    Cancel: cancel,
+    Msg: msg,
+    Inbox: inbox,
+    Me: me,
+    Nudge: nudge,
+    Hosts: hosts,
+    Up: up,
+    Down: down,
+    Daemon: daemon,
+    Invite: invite,
+    Remove: remove,
+    Trust: trust,
+    Policy: policy,
+    Access: access,
+    Boost: boost,
+    Drain: drain,
+    Resume: resume,
+    Login: login,
+    Token: token,
+    User: user,
+    Key: key,
+    Doctor: doctor,
+    Bench: bench,
+    Demo: demo,
+    Completions: completions,
+    NvmlReader: nvml_reader,
+    Supervise: supervise,
 }
 
 impl Default for Command {
     fn default() -> Self {
         Self::Status(status::Args::default())
-    }
-}
-
-impl Command {
-    pub fn run(self, session: &mut Session) -> Done {
-        match self {
-            Self::Status(args) => status::run(args, session),
-            Self::Top(args) => top::run(args, session),
-            Self::Queue(args) => queue::run(args, session),
-            Self::Show(args) => show::run(args, session),
-            Self::Why(args) => why::run(args, session),
-            Self::When(args) => when::run(args, session),
-            Self::Calendar(args) => calendar::run(args, session),
-            Self::Keep(args) => keep::run(args, session),
-            Self::Give(args) => give::run(args, session),
-            Self::Adopt(args) => adopt::run(args, session),
-            Self::Nudge(args) => nudge::run(args, session),
-            Self::Access(args) => access::run(args, session),
-            Self::Boost(args) => boost::run(args, session),
-            Self::Drain(args) => drain::run(args, session),
-            Self::Resume(args) => resume::run(args, session),
-            Self::History(args) => history::run(args, session),
-            Self::Run(args) => run::run(args, session),
-            Self::Shell(args) => shell::run(args, session),
-            Self::Submit(args) => submit::run(args, session),
-            Self::Logs(args) => logs::run(args, session),
-            Self::Wait(args) => wait::run(args, session),
-            Self::Retry(args) => retry::run(args, session),
-            Self::Profile(args) => profile::run(args, session),
-            Self::ClusterSpec(args) => cluster_spec::run(&args),
-            Self::Trust(args) => trust::run(args, session),
-            Self::Supervise { daemons_folder, run } => gpushare_runner::supervise(&daemons_folder, &run)
-                .map_err(|error| {
-                    crate::output::tell(error.to_string());
-                    Stop::Quietly(1)
-                }),
-            Self::Reserve(args) => reserve::run(args, session),
-            Self::Env(args) => env::run(args, session),
-            Self::Extend(args) => extend::run(args, session),
-            Self::Note(args) => note::run(args, session),
-            Self::Release(args) => release::run(args, session),
-            Self::Cancel(args) => cancel::run(args, session),
-            Self::Msg(args) => msg::run(args, session),
-            Self::Inbox(args) => inbox::run(args, session),
-            Self::Hosts(args) => hosts::run(args, session),
-            Self::Up(args) => up::run(args, session),
-            Self::Down(args) => down::run(args, session),
-            Self::Report(args) => report::run(args, session),
-            Self::User(args) => user::run(args, session),
-            Self::Key(args) => key::run(args, session),
-            Self::Doctor(args) => doctor::run(args, session),
-            Self::Bench(args) => bench::run(args, session),
-            Self::Completions(args) => completions::run(args, session),
-            Self::Daemon(args) => daemon::run(args, session),
-            Self::Invite(args) => invite::run(args, session),
-            Self::Remove(args) => remove::run(args, session),
-            Self::Policy(args) => policy::run(args, session),
-            Self::Login(args) => login::run(args, session),
-            Self::Token(args) => token::run(args, session),
-            Self::Web(args) => web::run(args, session),
-            Self::Events(args) => events::run(args, session),
-            Self::Me(args) => me::run(args, session),
-            Self::Demo(args) => demo::run(args, session),
-            Self::NvmlReader => {
-                Err(Stop::Quietly((gpushare_daemon::sensors::nvml_reader() != ExitCode::SUCCESS).into()))
-            }
-        }
     }
 }

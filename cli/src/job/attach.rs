@@ -173,7 +173,12 @@ pub fn run(claim: &mut Claim, attachment: Attachment) -> Result<u8, Stop> {
         let ((teller, tellings), notifier) = (channel(), claim.events.notifier()?);
         let (output, input, orders) = (line(), (rank == 0).then(line), line());
         // The other hosts' first ranks read nothing.
-        teller.send(if rank == 0 { Telling::Resize(terminal_size()) } else { Telling::EndOfInput }).ok();
+        let first = if rank == 0 {
+            attachment.terminal.map(|_| Telling::Resize(terminal_size()))
+        } else {
+            Some(Telling::EndOfInput)
+        };
+        first.map(|first| teller.send(first));
         tellers.push(teller);
         thread::Builder::new().spawn(move || output.pass_output(notifier)).map_err(short_of_resources)?;
         thread::Builder::new().spawn(move || orders.pass_on(tellings)).map_err(short_of_resources)?;

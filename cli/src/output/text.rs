@@ -28,8 +28,16 @@ impl Line {
     }
 
     pub fn with(mut self, text: impl AsRef<str>, style: Style) -> Self {
-        if !text.as_ref().is_empty() {
-            self.0.push((harmless(text.as_ref()), style));
+        match (text.as_ref(), self.0.last_mut()) {
+            ("", _) => {}
+            (text, Some((last, its_style))) if style.is_plain() && its_style.is_plain() => {
+                push_harmless(last, text)
+            }
+            (text, _) => {
+                let mut span = String::new();
+                push_harmless(&mut span, text);
+                self.0.push((span, style));
+            }
         }
         self
     }
@@ -56,7 +64,7 @@ impl Line {
     }
 
     pub fn width(&self) -> usize {
-        self.0.iter().map(|(text, _)| text.width()).sum()
+        self.0.iter().map(|(text, _)| if text.is_ascii() { text.len() } else { text.width() }).sum()
     }
 
     /// Ends in `…` if it had to be cut.
@@ -101,10 +109,13 @@ impl Line {
     }
 
     pub(super) fn render(&self, coloured: bool) -> String {
-        let mut line = String::new();
+        let mut line = String::with_capacity(self.0.iter().map(|(text, _)| text.len()).sum::<usize>() + 1);
         for (text, style) in &self.0 {
-            let style = if coloured { *style } else { style::PLAIN };
-            let _ = write!(line, "{style}{text}{style:#}");
+            if coloured {
+                let _ = write!(line, "{style}{text}{style:#}");
+            } else {
+                line += text;
+            }
         }
         line + "\n"
     }
@@ -116,12 +127,13 @@ impl<T: AsRef<str>> From<T> for Line {
     }
 }
 
-fn harmless(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
+fn push_harmless(shown: &mut String, text: &str) {
+    if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        return shown.push_str(text);
+    }
     for c in text.chars() {
         if is_harmful(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
     }
-    shown
 }
 
 #[cfg(test)]

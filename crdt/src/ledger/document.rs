@@ -1,12 +1,18 @@
 //! The only calls into Automerge. A ledger is one map from record keys to bytes, changed only by puts.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{
+    collections::BTreeMap,
+    num::NonZeroU64,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 
 use automerge::{
-    ActorId, Automerge, Change, ChangeHash, ROOT, ReadDoc, ScalarValue, ScalarValueRef, ValueRef,
-    legacy::{Key, ObjectId, OpType},
+    ActorId, Automerge, Change, ChangeHash, ExpandedChange, ROOT, ReadDoc, ScalarValue, ScalarValueRef,
+    ValueRef,
+    legacy::{Key, ObjectId, Op, OpId, OpType},
     transaction::Transactable,
 };
+use sha2::{Digest, Sha256};
 
 use super::{Rejection, VerifiedChange, columns};
 use crate::{encoding::encode, limits, records::Keyed};
@@ -59,6 +65,68 @@ pub(super) fn batches<R: Keyed>(records: impl IntoIterator<Item = R>) -> Vec<Vec
     batches
 }
 
+/// Makes the very changes that a [`Document`] with no other author would, without keeping one. Its cost does not
+/// grow with history.
+#[derive(Clone, Debug)]
+pub(super) struct SoleAuthor {
+    actor: ActorId,
+    changes: u64,
+    head: Option<ChangeHash>,
+    next_operation: NonZeroU64,
+    /// For each key, the operation that last put it and a hash of that value.
+    latest: BTreeMap<String, (u64, [u8; 32])>,
+}
+
+impl SoleAuthor {
+    pub fn new(actor: &[u8]) -> Self {
+        Self {
+            actor: actor.into(),
+            changes: 0,
+            head: None,
+            next_operation: NonZeroU64::MIN,
+            latest: BTreeMap::new(),
+        }
+    }
+
+    /// `None` if the puts changed nothing.
+    pub fn write(&mut self, puts: Vec<Put>) -> Option<Change> {
+        let (start_op, mut operations) = (self.next_operation, Vec::new());
+        for (key, value) in puts {
+            let (hash, replaced) = (Sha256::digest(&value).into(), self.latest.get(&key).copied());
+            if replaced.is_some_and(|(_, held)| held == hash) {
+                continue;
+            }
+            operations.push(Op {
+                action: OpType::Put(ScalarValue::Bytes(value)),
+                obj: ObjectId::Root,
+                key: Key::Map(key.as_str().into()),
+                pred: replaced.map(|(operation, _)| OpId::new(operation, &self.actor)).into_iter().collect(),
+                insert: false,
+            });
+            self.latest.insert(key, (self.next_operation.get(), hash));
+            self.next_operation = self.next_operation.saturating_add(1);
+        }
+        if operations.is_empty() {
+            return None;
+        }
+        self.changes += 1;
+        let change = Change::from(ExpandedChange {
+            operations,
+            actor_id: self.actor.clone(),
+            author: None,
+            hash: None,
+            seq: self.changes,
+            start_op,
+            time: 0,
+            message: None,
+            deps: self.head.into_iter().collect(),
+            extra_bytes: Vec::new(),
+        });
+        self.head = Some(change.hash());
+        Some(change)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Document(Box<Automerge>);
 
@@ -97,5 +165,29 @@ impl Document {
             _ => None,
         };
         self.0.map_range(ROOT, ..).filter_map(read).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sole_author_makes_the_same_bytes_as_a_document() {
+        let (mut author, mut document) = (SoleAuthor::new(b"actor"), Document::new(b"actor"));
+        let (mut made, mut idle) = (0, 0);
+        for turn in 0..400u64 {
+            // Few keys and values, so that puts replace each other, also within a change, or change nothing.
+            let put = |at: u64| {
+                let chance = crate::encoding::digest(&(turn, at));
+                (format!("key/{}", chance % 7), vec![(chance >> 8) as u8 % 2; 3])
+            };
+            let puts: Vec<Put> = (0..turn % 5).map(put).collect();
+            let bytes = |change: Option<Change>| change.map(|change| change.raw_bytes().to_vec());
+            let expected = bytes(document.write(puts.clone()));
+            *if expected.is_some() { &mut made } else { &mut idle } += 1;
+            assert_eq!(bytes(author.write(puts)), expected, "turn {turn}");
+        }
+        assert!(made > 200 && idle > 80, "{made} and {idle}");
     }
 }

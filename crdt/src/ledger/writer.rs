@@ -2,7 +2,7 @@
 
 use super::{
     Header, LedgerId, SignedChange,
-    document::{Document, Put, batches},
+    document::{Put, SoleAuthor, batches},
     replica::Log,
 };
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
 pub struct Writer {
     key: SecretKey,
     lab: LabId,
-    document: Document,
+    author: SoleAuthor,
     log: Log,
 }
 
@@ -22,8 +22,8 @@ impl Writer {
     /// Starts a new document, under a new Automerge actor, that holds only `lineage` and `records`.
     pub fn begin(key: SecretKey, lab: LabId, epoch: Epoch, lineage: Lineage, records: Vec<Record>) -> Self {
         let base = batches(std::iter::once(Record::Lineage(lineage)).chain(records));
-        let document = Document::new(&epoch.random.to_be_bytes());
-        let mut writer = Self { key, lab, document, log: Log::new(epoch, base.len() as u32) };
+        let author = SoleAuthor::new(&epoch.random.to_be_bytes());
+        let mut writer = Self { key, lab, author, log: Log::new(epoch, base.len() as u32) };
         base.into_iter().for_each(|puts| writer.commit(puts));
         writer
     }
@@ -36,7 +36,7 @@ impl Writer {
     }
 
     fn commit(&mut self, puts: Vec<Put>) {
-        if let Some(change) = self.document.write(puts) {
+        if let Some(change) = self.author.write(puts) {
             let position = Position { seq: self.position().seq + 1, ..self.position() };
             let header = Header { ledger: LedgerId::Host(self.key.public()), position, base: self.log.base };
             self.log.push(SignedChange::sign(header, change.raw_bytes(), &self.key, self.lab));
@@ -50,6 +50,11 @@ impl Writer {
     /// The changes that a copy at `position` lacks.
     pub fn after(&self, position: Position) -> &[SignedChange] {
         self.log.after(position)
+    }
+
+    /// The epoch has grown by more than it began with.
+    pub fn has_doubled(&self) -> bool {
+        self.log.bytes > 2 * self.log.base_bytes
     }
 
     /// The number and bytes of the changes made since the epoch began, not counting what it began with.

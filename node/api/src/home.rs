@@ -11,11 +11,14 @@ use std::{
         },
     },
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use nix::{
+    errno::Errno,
     fcntl::{OFlag, open},
     sys::{
+        socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, socket},
         stat::Mode,
         statfs::{FsType, statfs},
     },
@@ -26,6 +29,7 @@ use crate::Failure;
 
 const SYSTEM_HOME: &str = "/var/lib/gpushare";
 const SOCKET: &str = "socket";
+const SHARED_SOCKET: &str = "gpushare";
 const LAST_FAILURE: &str = "last-failure.json";
 
 /// One daemon's folder.
@@ -57,6 +61,11 @@ impl Home {
         self.with_socket_path(|path| UnixStream::connect(path))
     }
 
+    /// Connecting blocks once a frozen listener's backlog is full. With no patience, the stream never blocks.
+    pub fn connect_within(&self, patience: Duration) -> io::Result<UnixStream> {
+        self.with_socket_path(|path| connect_to(&UnixAddr::new(path)?, patience))
+    }
+
     pub fn bind(&self) -> io::Result<UnixListener> {
         self.with_socket_path(|path| UnixListener::bind(path))
     }
@@ -79,7 +88,7 @@ impl Home {
     }
 
     /// A socket's path may have about 100 bytes, so a deeper folder is reached through a descriptor.
-    fn with_socket_path<T>(&self, action: fn(&Path) -> io::Result<T>) -> io::Result<T> {
+    fn with_socket_path<T>(&self, action: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
         if self.socket().as_os_str().len() < 100 {
             return action(&self.socket());
         }
@@ -90,7 +99,24 @@ impl Home {
 
 /// Where a daemon without root also listens when it was given no folder, so that other users can find it.
 pub fn shared_socket() -> io::Result<SocketAddr> {
-    SocketAddr::from_abstract_name("gpushare")
+    SocketAddr::from_abstract_name(SHARED_SOCKET)
+}
+
+pub(crate) fn connect_shared(patience: Duration) -> io::Result<UnixStream> {
+    connect_to(&UnixAddr::new_abstract(SHARED_SOCKET.as_bytes())?, patience)
+}
+
+fn connect_to(address: &UnixAddr, patience: Duration) -> io::Result<UnixStream> {
+    let stream =
+        UnixStream::from(socket(AddressFamily::Unix, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?);
+    // Linux applies the time limit for writing to connecting too.
+    if patience.is_zero() { stream.set_nonblocking(true) } else { stream.set_write_timeout(Some(patience)) }?;
+    loop {
+        match connect(stream.as_raw_fd(), address) {
+            Err(Errno::EINTR) => {}
+            connected => return Ok(connected.map(|()| stream)?),
+        }
+    }
 }
 
 /// An XDG folder: the variable's value, or `fallback` under the home folder.

@@ -24,6 +24,8 @@ mod me;
 #[cfg(feature = "client")]
 pub mod p2p;
 #[cfg(feature = "client")]
+pub mod packed;
+#[cfg(feature = "client")]
 pub mod parse;
 #[cfg(feature = "client")]
 pub mod people;

@@ -38,7 +38,7 @@ impl Node {
             (
                 host,
                 start,
-                ledgers.lab.digest(),
+                (ledgers.lab.digest(), ledgers.written_at),
                 logs,
                 parts,
                 sharing,

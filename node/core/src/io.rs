@@ -80,11 +80,19 @@ pub struct Tuning {
     pub epoch_changes: u32,
     /// Ended requests that a new epoch carries over, for the history of hosts that were off.
     pub ended_kept: usize,
+    /// How long a keeper may put off recording an ending that the grant already shows.
+    pub ending_delay_ms: u64,
 }
 
 impl Default for Tuning {
     fn default() -> Self {
-        Self { heartbeat_ms: 2000, silence_ms: 7500, epoch_changes: 1000, ended_kept: 64 }
+        Self {
+            heartbeat_ms: 2000,
+            silence_ms: 7500,
+            epoch_changes: 1000,
+            ended_kept: 64,
+            ending_delay_ms: 100,
+        }
     }
 }
 
@@ -174,6 +182,21 @@ pub struct Step {
     pub effects: Vec<Effect>,
     /// The uptime by which the node wants another step, with or without inputs.
     pub wake_at: u64,
+}
+
+impl Step {
+    /// Whether the driver may carry out the effects first, and store these writes and any that it holds back
+    /// within [`HELD_WRITES`](crate::limits::HELD_WRITES). Only what peers can supply again waits like that, and
+    /// never past an answer to a client or a read of the database.
+    pub fn may_hold_writes(&self) -> bool {
+        let is_copy =
+            |write: &Write| matches!(write, Write::Append(..) | Write::Clear(_) | Write::Archive(_));
+        let is_apart = |effect: &Effect| match effect {
+            Effect::Send { message, .. } => !matches!(message, Message::Answer { .. }),
+            effect => matches!(effect, Effect::ReadGpus { .. } | Effect::Job(_)),
+        };
+        !self.commit.sync && self.commit.writes.iter().all(is_copy) && self.effects.iter().all(is_apart)
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -24,6 +24,8 @@ pub(crate) struct Ledgers {
     /// Changes made in this step, for every peer.
     pub fresh: Vec<SignedChange>,
     pub commit: Commit,
+    /// The uptime of the latest own change.
+    pub written_at: u64,
 }
 
 impl Ledgers {
@@ -36,6 +38,7 @@ impl Ledgers {
             staged: BTreeMap::new(),
             fresh: Vec::new(),
             commit: Commit::default(),
+            written_at: 0,
         }
     }
 
@@ -73,6 +76,11 @@ impl Ledgers {
         self.lab = ledger;
     }
 
+    /// The step will make a change, and more records cost it nothing.
+    pub fn has_staged(&self) -> bool {
+        !self.staged.is_empty()
+    }
+
     /// Turns the step's records into a signed change.
     pub fn seal(&mut self, me: HostId) {
         if let Some(writer) = self.writer.as_mut().filter(|_| !self.staged.is_empty()) {
@@ -87,6 +95,7 @@ impl Node {
     pub(crate) fn write(&mut self, record: Record) {
         debug_assert!(self.ledgers.writer.is_some(), "a host writes only once it serves");
         self.ledgers.staged.insert(record.key(), record.clone());
+        self.ledgers.written_at = self.now.uptime;
         self.view.apply(self.me, record);
     }
 

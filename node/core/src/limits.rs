@@ -82,6 +82,9 @@ pub const USERS_RECORDED: usize = 10_000;
 /// Boosts, drains and access rules that are in force through one host.
 pub const RULINGS: usize = 10_000;
 
+/// How long a driver may hold back copies of peers' changes, to store many at once, and how many.
+pub const HELD_WRITES: u64 = 250;
+pub const WRITES_HELD: usize = 1024;
 /// Between repeats of a message that wants an answer.
 pub const RESEND: u64 = 250;
 /// How long an offer sets GPUs aside. It is longer after offers that went unanswered.

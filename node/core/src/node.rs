@@ -246,6 +246,8 @@ impl Node {
             self.poll_health();
             self.poll_granter();
             self.take_news();
+            self.poll_endings();
+            self.take_news();
             self.poll_keeper();
             if self.own_messages.is_empty() {
                 self.take_news();

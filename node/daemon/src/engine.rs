@@ -1,5 +1,6 @@
 //! The loop around the core: gather what has arrived, step, commit, and only then carry out the effects.
 
+mod holding;
 mod host;
 mod readings;
 
@@ -22,7 +23,7 @@ use tokio::{
 };
 
 pub use self::host::Host;
-use self::readings::Readings;
+use self::{holding::HeldWrites, readings::Readings};
 use crate::{
     accounts,
     books::Books,
@@ -42,11 +43,15 @@ use crate::{
 
 /// Inputs taken from each source for one step. They share one signature and one sync.
 pub const INPUTS_PER_STEP: usize = 128;
+/// From a step that did some work until the memory that it left free goes back to the system, in milliseconds.
+const GIVE_BACK_AFTER: u64 = 5000;
 
 pub struct Engine {
     host: Host,
     node: Node,
     store: Store,
+    held: HeldWrites,
+    give_back_at: Option<u64>,
     network: Network,
     network_events: mpsc::Receiver<Event>,
     calls: mpsc::Sender<Incoming>,
@@ -85,6 +90,8 @@ impl Engine {
             foreign: Foreign::new(results.clone()),
             host,
             store,
+            held: HeldWrites::default(),
+            give_back_at: None,
             network,
             network_events,
             calls,
@@ -130,7 +137,10 @@ impl Engine {
             tokio::task::yield_now().await;
         }
         tracing::info!("stopping");
-        self.step(vec![Input::Stopping], last_stepped_call).map(drop)
+        self.step(vec![Input::Stopping], last_stepped_call)?;
+        // They are only copies, which peers give again.
+        self.store.commit(&self.held.take()).ok();
+        Ok(())
     }
 
     fn take_what_else_is_there(&mut self, inputs: &mut Vec<Input>) {
@@ -231,12 +241,19 @@ impl Engine {
 
     /// Returns the uptime of the next step.
     fn step(&mut self, inputs: Vec<Input>, last_stepped_call: CallId) -> Result<u64, Failure> {
-        let Ok(step) = catch_unwind(AssertUnwindSafe(|| self.node.step(clock::now(), inputs))) else {
+        let now = clock::now();
+        let Ok(mut step) = catch_unwind(AssertUnwindSafe(|| self.node.step(now, inputs))) else {
             let failure = FailureKind::Failed
                 .because("the daemon met a bug and started afresh", "try again, and report its log");
             return self.start_afresh(None, &failure, last_stepped_call);
         };
-        if let Err(error) = self.store.commit(&step.commit) {
+        if !step.commit.writes.is_empty() || self.last_call != last_stepped_call {
+            self.give_back_at.get_or_insert(now.uptime + GIVE_BACK_AFTER);
+        }
+        if self.give_back_at.take_if(|at| *at <= now.uptime).is_some() {
+            gpushare_runner::memory::give_back();
+        }
+        if let Err(error) = self.store.commit(&self.held.add(&mut step, now.uptime)) {
             let cause = format!("this host cannot write to its disk ({error})");
             let failure =
                 FailureKind::Unreachable.because(cause, "free some space there; it resumes by itself");
@@ -254,6 +271,7 @@ impl Engine {
         last_stepped_call: CallId,
     ) -> Result<u64, Failure> {
         tracing::error!("{failure}");
+        self.held = HeldWrites::default();
         for (id, caller) in std::mem::take(&mut self.callers) {
             // A call from an earlier step may have had its write stored.
             let kind = if id <= last_stepped_call { FailureKind::InDoubt } else { failure.kind };

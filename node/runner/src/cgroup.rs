@@ -8,7 +8,7 @@ use std::{
 
 use nix::unistd::Pid;
 
-use crate::fence;
+use crate::{fence, files::read_kernel_text};
 
 /// The controller that version 2's one hierarchy is listed under.
 const UNIFIED: &str = "";
@@ -44,7 +44,7 @@ fn is_service(group: &Path) -> bool {
 /// Moves this process into new groups called `name`, and adds their folders to `made`. With `fenced_off`, it
 /// fails unless those GPUs are then out of reach.
 pub(crate) fn enter(name: &str, fenced_off: Option<&[u32]>, made: &mut Vec<PathBuf>) -> io::Result<()> {
-    let read = |file| fs::read_to_string(file).unwrap_or_default();
+    let read = |file| read_kernel_text(file).unwrap_or_default();
     let (groups, mounts) = (read("/proc/self/cgroup"), read("/proc/self/mountinfo"));
     let own = |controller| own_group(controller, &groups, &mounts);
     let mut join = |own: PathBuf| {

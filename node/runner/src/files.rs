@@ -72,6 +72,12 @@ pub fn make_folder(folder: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(folder, PermissionsExt::from_mode(mode))
 }
 
+/// A file in `/proc` has no size, and would be read 32 bytes at a time.
+pub(crate) fn read_kernel_text(path: &str) -> io::Result<String> {
+    let mut text = String::with_capacity(8192);
+    File::open(path)?.take(u64::MAX).read_to_string(&mut text).map(|_| text)
+}
+
 /// Opens a file that only the daemon's account can read, for adding to it.
 pub fn append_private(path: &Path) -> io::Result<File> {
     File::options().append(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW).open(path)

@@ -21,7 +21,7 @@ pub fn boot_id() -> u64 {
 pub fn mark(folder: &Path) -> io::Result<FolderMark> {
     let found = fs::metadata(folder)?;
     let born = found.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    let mounts = fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
+    let mounts = crate::files::read_kernel_text("/proc/self/mountinfo").unwrap_or_default();
     let device = format!("{}:{}", major(found.dev()), minor(found.dev()));
     let mount = mounts.lines().find(|line| line.split(' ').nth(2) == Some(&device));
     let mut kind_and_source =

@@ -7,8 +7,9 @@ mod fence;
 pub mod files;
 pub mod folder;
 pub mod limits;
+pub mod memory;
 pub mod program;
 mod supervisor;
 pub mod tree;
 
-pub use supervisor::{close_inherited, supervise};
+pub use supervisor::{ask_for_supervisor, close_inherited, supervise};

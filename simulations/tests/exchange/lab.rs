@@ -107,6 +107,7 @@ impl Lab {
                 silence_ms: NEVER_MS,
                 epoch_changes: self.case.epoch_changes,
                 ended_kept: 0,
+                ending_delay_ms: 0,
             },
         }
     }

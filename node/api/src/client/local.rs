@@ -3,8 +3,6 @@
 use std::{
     io::{self, BufRead, BufReader, ErrorKind, Read, Write},
     os::{fd::AsFd, unix::net::UnixStream},
-    sync::mpsc,
-    thread,
     time::{Duration, Instant},
 };
 
@@ -16,7 +14,8 @@ use nix::{
 
 use crate::{
     Envelope, Failure, FailureKind, LONGEST_CALL_SECONDS, Reply,
-    home::{Home, shared_socket},
+    home::{Home, connect_shared},
+    packed::{PackedReply, PackedWelcome},
 };
 
 const PATIENCE: Duration = Duration::from_secs(LONGEST_CALL_SECONDS + 3);
@@ -32,15 +31,10 @@ enum Socket {
 
 impl Socket {
     fn connect(&self) -> io::Result<UnixStream> {
-        // Connecting has no time limit of its own, and blocks once a frozen daemon's backlog is full.
-        let (socket, (sender, receiver)) = (self.clone(), mpsc::channel());
-        thread::Builder::new().spawn(move || {
-            sender.send(match socket {
-                Self::In(home) => home.connect(),
-                Self::Shared => shared_socket().and_then(|address| UnixStream::connect_addr(&address)),
-            })
-        })?;
-        receiver.recv_timeout(PATIENCE).unwrap_or_else(|_| Err(ErrorKind::TimedOut.into()))
+        match self {
+            Self::In(home) => home.connect_within(PATIENCE),
+            Self::Shared => connect_shared(PATIENCE),
+        }
     }
 
     fn failure(&self, error: &io::Error) -> Failure {
@@ -138,7 +132,8 @@ impl Local {
     }
 
     pub fn call(&mut self, envelope: &Envelope) -> Reply {
-        let mut line = serde_json::to_vec(envelope).expect("an envelope is plain data");
+        let mut line =
+            serde_json::to_vec(&PackedWelcome { envelope, packed: true }).expect("an envelope is plain data");
         line.push(b'\n');
         let mut stream = match self.open.take() {
             Some((stream, used)) if used.elapsed() < REUSE_WITHIN && is_quiet(&stream) => stream,
@@ -153,7 +148,7 @@ impl Local {
         let answer =
             answer.map_err(|error| unanswered(&error, sent.is_ok() && envelope.call.changes_something()))?;
         self.open = Some((stream, Instant::now()));
-        serde_json::from_slice(&answer).unwrap_or_else(|error| {
+        serde_json::from_slice(&answer).map(PackedReply::unpack).unwrap_or_else(|error| {
             Err(FailureKind::Failed.because(
                 format!("the daemon's answer makes no sense to this version of gpushare ({error})"),
                 "use the same version as the daemon",
@@ -211,7 +206,7 @@ fn unanswered(error: &io::Error, may_have_changed: bool) -> Failure {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::net::UnixListener;
+    use std::{os::unix::net::UnixListener, thread};
 
     use super::*;
     use crate::Answer;

@@ -145,6 +145,11 @@ impl Node {
         if !self.is_serving() && (call.changes_something() || !self.view.roster().contains(self.me)) {
             return Err(self.not_serving());
         }
+        if self.is_serving() && !matches!(call, Call::Await { .. } | Call::Job(_)) {
+            // Whoever has been told of an end finds all that follows from it, such as its notice.
+            self.record_endings();
+            self.take_news();
+        }
         let concerned = match &call {
             Call::Reserve(reserve) | Call::When(reserve) => {
                 Some(reserve.user.as_ref().unwrap_or(&caller.actor.user))

@@ -75,18 +75,26 @@ impl Node {
         self.measure_commands();
         if self.jobs.tidy_at <= self.now.uptime {
             self.jobs.tidy_at = self.now.uptime + TIDY_INTERVAL;
-            let before = self.tidy_files();
-            self.ledgers.commit.writes.push(Write::PruneCommands { before, keep: limits::RETIRED_COMMANDS });
+            self.tidy_files();
+            self.prune_commands();
         }
     }
 
-    /// Returns the time before which nothing is kept.
-    pub(crate) fn tidy_files(&mut self) -> gpushare_crdt::Timestamp {
-        let before = self.now.wall.plus_millis(-(self.view.policy().number(policy::JOBS_KEEP) as i64 * 1000));
+    /// Nothing of a job that ended before then is kept.
+    fn kept_since(&self) -> gpushare_crdt::Timestamp {
+        self.now.wall.plus_millis(-(self.view.policy().number(policy::JOBS_KEEP) as i64 * 1000))
+    }
+
+    pub(crate) fn prune_commands(&mut self) {
+        let (before, keep) = (self.kept_since(), limits::RETIRED_COMMANDS);
+        self.ledgers.commit.writes.push(Write::PruneCommands { before, keep });
+    }
+
+    pub(crate) fn tidy_files(&mut self) {
+        let before = self.kept_since();
         let granted = self.view.live_grants(self.me).filter_map(running::attempt_of);
         let attempts = granted.chain(self.attempts_on_offer()).collect();
         let snapshots = self.jobs.commands.values().filter_map(|stored| stored.snapshot).collect();
         self.effects.push(Effect::Job(JobOrder::Tidy { before, attempts, snapshots }));
-        before
     }
 }

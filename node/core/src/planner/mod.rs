@@ -81,6 +81,7 @@ impl Plan {
 /// `line` is in order of arrival.
 pub fn plan<'a>(lab: &'a Lab<'a>, line: Vec<Waiting<'a>>, now: Timestamp, depth: Depth) -> Plan {
     let mut timeline = Timeline::new(lab, now);
+    timeline.set_aside_unasked(&line);
     let mut standings = Standings::new(&lab.people, &line);
     let changes_at = timeline.next_opening(&line);
     let own_row = lab.hosts.iter().position(|host| depth == Depth::StartsOn(host.id));
@@ -88,7 +89,7 @@ pub fn plan<'a>(lab: &'a Lab<'a>, line: Vec<Waiting<'a>>, now: Timestamp, depth:
     let (mut explainer, mut decisions, mut left) = (explain::Explainer::default(), Vec::new(), Vec::new());
 
     let mut round = Round::begin(&mut timeline, &mut standings, &line, (0..line.len()).collect());
-    while (round.has_early() || own_row.is_none_or(|row| round.timeline.rows[row].open > 0))
+    while (round.has_early() || own_row.is_none_or(|row| round.timeline.rows[row].can_give()))
         && let Some(Step { at, waiting, priority, standing, started }) = round.next()
     {
         let (reason, is_contested) = match is_explained {

@@ -119,6 +119,8 @@ pub(super) struct Row<'a> {
     pub tracks: Vec<Track<'a>>,
     /// Cards that some request could start on now.
     pub open: usize,
+    /// False if nothing in line could ever use a card of this host's, so that its free ones prolong no round.
+    pub is_asked_for: bool,
     /// Up to two users within their limits who wait for this host.
     pub wanted_by: Vec<&'a str>,
     /// Each with the request whose held start it is part of.
@@ -157,6 +159,7 @@ impl<'a> Row<'a> {
         let mut row = Self {
             host,
             open: 0,
+            is_asked_for: true,
             tracks,
             wanted_by: Vec::new(),
             loads: loads.collect(),
@@ -164,6 +167,10 @@ impl<'a> Row<'a> {
         };
         row.count_open();
         row
+    }
+
+    pub fn can_give(&self) -> bool {
+        self.open > 0 && self.is_asked_for && self.host.is_up
     }
 
     fn count_open(&mut self) {

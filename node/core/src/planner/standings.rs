@@ -15,7 +15,8 @@ const HOUR_MS: f64 = 3_600_000.0;
 
 /// What GPU time from `then` counts for `now`.
 pub fn decayed(gpu_ms: f64, then: Timestamp, now: Timestamp, half_life_ms: u64) -> f64 {
-    gpu_ms * (-(now.millis_since(then) as f64) / half_life_ms.max(1) as f64).exp2()
+    // Not the C library's, whose last digit may differ between hosts that must reach the same plan.
+    gpu_ms * libm::exp2(-(now.millis_since(then) as f64) / half_life_ms.max(1) as f64)
 }
 
 impl Tenancy<'_> {
@@ -23,7 +24,7 @@ impl Tenancy<'_> {
     pub fn cost_ms(&self, now: Timestamp, half_life_ms: u64) -> f64 {
         let past_until = self.until.map_or(now, |until| until.min(now)).max(self.from);
         let mean_life = half_life_ms.max(1) as f64 / LN_2;
-        let past = mean_life * -(-(past_until.millis_since(self.from) as f64) / mean_life).exp_m1();
+        let past = mean_life * -libm::expm1(-(past_until.millis_since(self.from) as f64) / mean_life);
         let to_come = self.until.map_or(0, |until| until.millis_since(past_until));
         self.gpus * (decayed(past, past_until, now, half_life_ms) + to_come as f64)
     }

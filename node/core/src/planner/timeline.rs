@@ -10,7 +10,10 @@ use gpushare_crdt::{RequestKey, Timestamp, records::Appointment};
 use super::{
     Availability, Host, Lab, Placement, Scope, Waiting, cards, obstacle,
     row::{Row, SLACK, Track, is_of, never},
+    suits,
 };
+
+const KINDS_OF_NEED: usize = 16;
 
 /// A placement, by the places of its rows and their tracks.
 #[derive(Clone, Debug)]
@@ -52,7 +55,26 @@ impl<'a> Timeline<'a> {
     }
 
     pub fn has_open_card(&self) -> bool {
-        self.rows.iter().any(|row| row.open > 0 && row.host.is_up)
+        self.rows.iter().any(Row::can_give)
+    }
+
+    /// Marks the hosts that nothing in this line asks for, unless the line is too varied to tell cheaply.
+    pub fn set_aside_unasked(&mut self, line: &[Waiting]) {
+        let mut kinds = Vec::new();
+        for needs in line.iter().map(|waiting| &waiting.request.needs) {
+            if kinds.contains(&needs) {
+                continue;
+            }
+            let takes_any = needs.hosts.is_empty() && needs.model.is_none() && needs.min_memory_mib.is_none();
+            if takes_any || kinds.len() == KINDS_OF_NEED {
+                return;
+            }
+            kinds.push(needs);
+        }
+        for Row { host, is_asked_for, .. } in &mut self.rows {
+            *is_asked_for =
+                kinds.iter().any(|needs| host.slots.iter().any(|slot| suits(needs, host.id, slot.card)));
+        }
     }
 
     fn may_use(&self, waiting: &Waiting, row: &Row) -> bool {
@@ -112,7 +134,7 @@ impl<'a> Timeline<'a> {
                 track.holds.first().map_or(u64::MAX, |hold| hold.from.millis_since(self.now) + SLACK)
             };
             let mut gaps = Vec::new();
-            for row in self.rows.iter().filter(|row| row.open > 0 && row.host.is_up) {
+            for row in self.rows.iter().filter(|row| row.can_give()) {
                 gaps.clear();
                 gaps.extend(row.tracks.iter().filter(|track| track.is_open()).map(gap));
                 gaps.sort_unstable_by_key(|&gap| Reverse(gap));

@@ -7,11 +7,14 @@ use rand::seq::IndexedRandom;
 use crate::{
     Effect, Heartbeat, Message, RelayedSample, Sample, limits,
     node::{Node, Phase},
+    occupancy::Condition,
 };
 
 /// A sample in which only the figures changed goes out at most this often for each host in the lab, so
 /// that what a host receives stays level as the lab grows.
 const SAMPLE_INTERVAL_PER_HOST: u64 = 200;
+/// The same for a host whose cards are all idle, where the figures only flicker.
+const IDLE_SAMPLE_INTERVAL_PER_HOST: u64 = 600;
 const LONGEST_SAMPLE_INTERVAL: u64 = 30_000;
 /// Clocks closer than this are taken to agree, since a message's delay looks like a difference too.
 const CLOCKS_AGREE: u64 = 2000;
@@ -68,8 +71,9 @@ impl Node {
             Sample { problem: Some("its GPUs have not been read lately".into()), ..Sample::default() };
         let latest = self.own_sample().unwrap_or(&unread);
         let published = self.gossip.published.as_deref().map(|(_, sample)| sample);
-        let interval =
-            (self.view.roster().len() as u64 * SAMPLE_INTERVAL_PER_HOST).min(LONGEST_SAMPLE_INTERVAL);
+        let is_idle = latest.cards.iter().all(|card| card.condition == Condition::Idle);
+        let per_host = if is_idle { IDLE_SAMPLE_INTERVAL_PER_HOST } else { SAMPLE_INTERVAL_PER_HOST };
+        let interval = (self.view.roster().len() as u64 * per_host).min(LONGEST_SAMPLE_INTERVAL);
         let is_news = published.is_none_or(|published| !same_conditions(published, latest));
         let is_time = is_round && self.now.uptime >= self.gossip.published_at + interval;
         let is_called_for =

@@ -22,6 +22,9 @@ pub(crate) struct Keeper {
     pub(super) doubts: BTreeMap<RequestId, (u64, u64)>,
     /// The ranks whose grant has been seen. If it vanishes, its host lost it, and it is not bound again.
     granted: BTreeMap<RequestId, BTreeSet<usize>>,
+    /// Requests whose grant has ended, and when that is written here at the latest. Every reader sees the end in
+    /// the grant, so the record waits to share a later change's signature and sync.
+    unrecorded: BTreeMap<RequestId, u64>,
 }
 
 impl Keeper {
@@ -29,6 +32,7 @@ impl Keeper {
         self.gathered.remove(&id);
         self.doubts.remove(&id);
         self.granted.remove(&id);
+        self.unrecorded.remove(&id);
     }
 }
 
@@ -174,12 +178,39 @@ impl Node {
         let may_give_up = !endings.iter().all(is_success)
             || silent.first().is_some_and(|ending| self.view.will_requeue(key, &request, ending));
         endings.extend(silent.into_iter().filter(|_| may_give_up));
-        if endings.len() == parts.len() || is_any_gone {
+        if self.puts_off_ending(key, &request, parts) {
+            self.keeper.doubts.remove(&key.id);
+        } else if endings.len() == parts.len() || is_any_gone {
             self.conclude_parts(key, request, parts, &endings);
         } else if is_any_unseen && parts.len() == 1 {
             self.keeper.doubts.entry(key.id).or_insert((self.now.uptime, self.now.uptime));
         } else {
             self.keeper.doubts.remove(&key.id);
+        }
+    }
+
+    /// Arrays and jobs that may run again go on from the record, so theirs never waits.
+    fn puts_off_ending(&mut self, key: RequestKey, request: &Request, parts: &[Part]) -> bool {
+        let has_ended = |part| self.view.grant_of(key, request, part).is_some_and(|grant| !grant.is_live());
+        let latest = self.now.uptime + self.tuning.ending_delay_ms;
+        matches!(parts, [only] if only.host != self.me && has_ended(only))
+            && request.claim.task().is_none()
+            && !request.claim.has_attempts()
+            && *self.keeper.unrecorded.entry(key.id).or_insert(latest) > self.now.uptime
+    }
+
+    pub(crate) fn poll_endings(&mut self) {
+        let first = self.keeper.unrecorded.values().min().copied();
+        if first.is_some_and(|at| self.ledgers.has_staged() || self.is_due(at)) {
+            self.record_endings();
+        }
+    }
+
+    pub(crate) fn record_endings(&mut self) {
+        for id in std::mem::take(&mut self.keeper.unrecorded).into_keys() {
+            self.keeper.unrecorded.insert(id, 0);
+            self.reconsider_request(self.own_key(id));
+            self.keeper.unrecorded.remove(&id);
         }
     }
 

@@ -24,6 +24,8 @@ use crate::{
 
 /// Growth in bytes after which an epoch ends, however few its changes.
 const EPOCH_GROWTH_BYTES: usize = 4 * 1024 * 1024;
+/// Without a change of its own for this long, a host is at rest.
+const RESTING_HEARTBEATS: u64 = 10;
 /// Users whose latest request is carried over, so that `last` goes on meaning it.
 const USERS_REMEMBERED: usize = 1024;
 /// Passes and revocations are kept this long past their end, for hosts whose clocks are behind.
@@ -36,12 +38,23 @@ const ARCHIVE_KEPT: u32 = 10_000;
 impl Node {
     pub(crate) fn rotate_if_due(&mut self) {
         let Some((changes, bytes)) = self.ledgers.writer.as_ref().map(Writer::growth) else { return };
-        if self.is_serving() && (changes >= self.tuning.epoch_changes || bytes >= EPOCH_GROWTH_BYTES) {
+        let is_full = changes >= self.tuning.epoch_changes || bytes >= EPOCH_GROWTH_BYTES;
+        if self.is_serving() && (is_full || self.is_at_rest_after(changes)) {
             self.rotate();
             self.take_news();
             // The view was replaced by its own live records, so there is nothing new to plan.
             self.replan = false;
         }
+    }
+
+    /// After a busy spell every host holds an epoch that is mostly past. It is kept while a member is away, who
+    /// would otherwise miss that history.
+    fn is_at_rest_after(&self, changes: u32) -> bool {
+        changes as usize > 2 * self.tuning.ended_kept
+            && self.now.uptime.saturating_sub(self.ledgers.written_at) / RESTING_HEARTBEATS
+                >= self.tuning.heartbeat_ms
+            && self.ledgers.writer.as_ref().is_some_and(Writer::has_doubled)
+            && self.others().into_iter().all(|host| self.is_linked(host))
     }
 
     pub(super) fn rotate(&mut self) {
@@ -59,6 +72,7 @@ impl Node {
         let kept_ms = self.view.policy().number(policy::HISTORY_KEEP) as i64 * 1000;
         let before = self.now.wall.plus_millis(-kept_ms);
         self.ledgers.commit.writes.push(Write::PruneArchive { before, keep: ARCHIVE_KEPT });
+        self.prune_commands();
         self.prune_secrets();
     }
 

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use gpushare_api::{API_VERSION, Envelope, Failure, FailureKind, Reply};
+use gpushare_api::{API_VERSION, Envelope, Failure, FailureKind, Reply, packed::PackedReply};
+use gpushare_runner::files::to_line;
 use serde::Deserialize;
 use tokio::{
     io::{self, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
@@ -39,42 +40,44 @@ pub async fn serve(
         if line.is_empty() {
             continue;
         }
-        let reply = match parse(line) {
-            Ok(envelope) => {
+        let (reply, is_packed) = match parse(line) {
+            Ok((envelope, is_packed)) => {
                 let (reply, answered) = oneshot::channel();
                 if calls.send(Incoming { origin: origin.clone(), envelope, reply }).await.is_err() {
                     return;
                 }
                 let Ok(reply) = answered.await else { return };
-                reply
+                (reply, is_packed)
             }
-            Err(failure) => Err(failure),
+            Err(failure) => (Err(failure), false),
         };
-        let Ok(Ok(())) = timeout(IDLE_TIME, write(&mut stream, &reply)).await else { return };
+        let line = if is_packed { to_line(&PackedReply::pack(reply)) } else { to_line(&reply) };
+        let Ok(Ok(())) = timeout(IDLE_TIME, write(&mut stream, line)).await else { return };
     }
 }
 
 /// Says why and hangs up, but not at once: a client that is still writing would see only a broken pipe.
 pub async fn turn_away(mut stream: impl AsyncRead + AsyncWrite + Unpin, why: Failure) {
     let _gone_either_way = timeout(LINGER_TIME, async {
-        write(&mut stream, &Err(why)).await?;
+        write(&mut stream, to_line(&Reply::Err(why))).await?;
         stream.shutdown().await?;
         io::copy(&mut stream, &mut io::sink()).await
     })
     .await;
 }
 
-async fn write(stream: &mut (impl AsyncWrite + Unpin), reply: &Reply) -> io::Result<()> {
-    let mut line = serde_json::to_vec(reply)?;
-    line.push(b'\n');
-    stream.write_all(&line).await?;
+async fn write(stream: &mut (impl AsyncWrite + Unpin), line: io::Result<Vec<u8>>) -> io::Result<()> {
+    stream.write_all(&line?).await?;
     stream.flush().await
 }
 
-fn parse(line: &[u8]) -> Result<Envelope, Failure> {
+/// Also gives whether the client reads a packed reply.
+fn parse(line: &[u8]) -> Result<(Envelope, bool), Failure> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u64,
+        #[serde(default)]
+        packed: bool,
     }
 
     let complaint = |error: serde_json::Error| {
@@ -82,7 +85,7 @@ fn parse(line: &[u8]) -> Result<Envelope, Failure> {
         let unwanted = text.find(", expected one of").unwrap_or(text.len());
         text[..unwanted].chars().take(COMPLAINT_CHARS).collect::<String>()
     };
-    let Versioned { version } = serde_json::from_slice(line).map_err(|error| {
+    let Versioned { version, packed } = serde_json::from_slice(line).map_err(|error| {
         FailureKind::Invalid.because(
             format!("that is not a call: {}", complaint(error)),
             format!(r#"send one line of UTF-8 JSON, such as {{"version":{API_VERSION},"call":"status"}}"#),
@@ -94,7 +97,7 @@ fn parse(line: &[u8]) -> Result<Envelope, Failure> {
             "upgrade gpushare on that host and restart its daemon",
         ));
     }
-    serde_json::from_slice(line).map_err(|error| {
+    serde_json::from_slice(line).map(|envelope| (envelope, packed)).map_err(|error| {
         FailureKind::Invalid.because(
             format!("the daemon does not understand that call: {}", complaint(error)),
             "if the client is newer than the daemon, upgrade gpushare on that host and restart its daemon",

@@ -1,6 +1,6 @@
 //! One attempt at a job, from the daemon's side: starting its supervisor, finding it again, and stopping it.
 
-use std::{fs, io, os::fd::OwnedFd, process::Stdio, time::Duration};
+use std::{fs, io, sync::Arc, time::Duration};
 
 use gpushare_api::JobAnswer;
 use gpushare_core::{Attempt, Exit, Go, JobNews, Launch};
@@ -21,12 +21,14 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::UnixStream,
-    process::Command,
     sync::oneshot,
     time::{Instant, sleep, timeout},
 };
 
-use super::News;
+use super::{
+    News,
+    nursery::{Hold, Nursery},
+};
 use crate::processes;
 
 /// Between looks at a supervisor that is starting or ending.
@@ -57,38 +59,21 @@ impl Channel {
 }
 
 async fn order<T: DeserializeOwned>(run: &RunFolder, order: &Order) -> io::Result<T> {
-    let socket = run.socket();
-    // Connecting blocks once a suspended supervisor's backlog is full.
-    Channel::new(super::off_thread(move || socket.connect()).await?)?.ask(order).await
+    Channel::new(run.socket().connect_within(Duration::ZERO)?)?.ask(order).await
 }
 
 /// Starts a supervisor, and waits for its check.
-async fn check(files: &JobFiles, run: &RunFolder) -> Result<(Channel, Option<u16>), Obstacle> {
+async fn check(nursery: &Nursery, run: &RunFolder) -> Result<(Channel, Option<u16>, Arc<Hold>), Obstacle> {
     let start = async || {
-        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        // This is the running program even after its file has been replaced.
-        let mut supervisor = Command::new("/proc/self/exe")
-            .arg0("gpushare")
-            .arg("supervise")
-            .args([&files.home, &run.0])
-            .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .spawn()?;
-        let mut channel = Channel::new(ours)?;
+        let (line, hold) = nursery.supervisor_for(run)?;
+        let mut channel = Channel::new(line)?;
         match channel.hear().await {
             Ok(Err(Obstacle::Unchecked)) | Err(_) => {
-                let mut complaint = String::new();
-                supervisor
-                    .stderr
-                    .take()
-                    .ok_or(io::ErrorKind::BrokenPipe)?
-                    .take(1024)
-                    .read_to_string(&mut complaint)
-                    .await?;
-                Err(io::Error::other(complaint.trim()))
+                Err(io::Error::other(channel.hear().await.unwrap_or("its supervisor ended early".to_owned())))
             }
-            Ok(verdict) => Ok::<Result<_, Obstacle>, _>(verdict.map(|port: Option<u16>| (channel, port))),
+            Ok(verdict) => {
+                Ok::<Result<_, Obstacle>, _>(verdict.map(|port: Option<u16>| (channel, port, hold)))
+            }
         }
     };
     start().await.unwrap_or_else(|error| Err(unchecked(run, &error)))
@@ -101,6 +86,7 @@ fn unchecked(run: &RunFolder, error: &io::Error) -> Obstacle {
 
 pub(super) async fn check_and_run(
     files: JobFiles,
+    nursery: Nursery,
     launch: Launch,
     word: oneshot::Receiver<Box<Go>>,
     news: News,
@@ -110,23 +96,28 @@ pub(super) async fn check_and_run(
         make_folder(&run.0, 0o711).and_then(|()| write_line(append_private(&run.launch())?, &launch));
     drop(launch);
     let checked = match stored {
-        Ok(()) => check(&files, &run).await,
+        Ok(()) => check(&nursery, &run).await,
         Err(error) => Err(unchecked(&run, &error)),
     };
     news.send(JobNews::Checked {
         offer: attempt.offer,
-        result: checked.as_ref().map(|(_, port)| *port).map_err(|obstacle| *obstacle),
+        result: checked.as_ref().map(|(_, port, _)| *port).map_err(|obstacle| *obstacle),
     });
-    let (Ok((mut channel, _)), Ok(go)) = (checked, word.await) else { return };
+    let (Ok((mut channel, _, _hold)), Ok(go)) = (checked, word.await) else { return };
     let exit = match channel.ask(&go).await {
         Ok(exit) => exit,
-        Err(_) => follow(&files, &attempt, Some(go)).await,
+        Err(_) => follow(&files, &nursery, &attempt, Some(go)).await,
     };
     news.send(JobNews::Ended { offer: attempt.offer, exit });
 }
 
 /// How an attempt ends whose supervisor this daemon has no line to. With `go` it is started if it never was.
-pub(super) async fn follow(files: &JobFiles, attempt: &Attempt, mut go: Option<Box<Go>>) -> Exit {
+pub(super) async fn follow(
+    files: &JobFiles,
+    nursery: &Nursery,
+    attempt: &Attempt,
+    mut go: Option<Box<Go>>,
+) -> Exit {
     let run = files.run(attempt);
     loop {
         // In this order, so that a supervisor that ends in between has left its last word.
@@ -146,7 +137,7 @@ pub(super) async fn follow(files: &JobFiles, attempt: &Attempt, mut go: Option<B
             }
             return Exit { cause: Some(Cause::SupervisorGone), ..Exit::default() };
         } else if let Some(go) = go.take().filter(|_| run.launch().exists()) {
-            let Ok((mut channel, _)) = check(files, &run).await else {
+            let Ok((mut channel, ..)) = check(nursery, &run).await else {
                 return Exit {
                     status: Some(NOT_EXECUTABLE.into()),
                     cause: Some(Cause::NotStarted),

@@ -3,6 +3,7 @@
 mod attempts;
 mod load;
 mod logs;
+mod nursery;
 mod snapshots;
 mod tidy;
 
@@ -21,10 +22,12 @@ use tokio::{
     task::spawn_blocking,
 };
 
+use self::nursery::Nursery;
 use crate::{clients::Incoming, folder::unusable};
 
 pub struct Jobs {
     files: JobFiles,
+    nursery: Nursery,
     news: News,
     calls: mpsc::Sender<Incoming>,
     /// Supervisors that wait for the word to start. Dropping one ends it.
@@ -55,7 +58,15 @@ impl Jobs {
         results: mpsc::UnboundedSender<Input>,
         calls: mpsc::Sender<Incoming>,
     ) -> Self {
-        Self { files, news: News(results), calls, checked: BTreeMap::new(), followed: BTreeSet::new() }
+        let nursery = Nursery::new(files.home.clone());
+        Self {
+            files,
+            nursery,
+            news: News(results),
+            calls,
+            checked: BTreeMap::new(),
+            followed: BTreeSet::new(),
+        }
     }
 
     /// For each piece of news, as it is handed to the core.
@@ -77,14 +88,15 @@ impl Jobs {
             JobOrder::Check(launch) => {
                 let (word, heard) = oneshot::channel();
                 self.checked.insert(launch.attempt.offer, word);
-                tokio::spawn(attempts::check_and_run(files, *launch, heard, news));
+                tokio::spawn(attempts::check_and_run(files, self.nursery.clone(), *launch, heard, news));
             }
             JobOrder::Follow { attempt, .. } if !self.followed.insert(attempt.offer) => {}
             JobOrder::Follow { attempt, go } => {
                 let waiting = self.checked.remove(&attempt.offer).zip(go.clone());
                 if waiting.is_none_or(|(word, go)| word.send(go).is_err()) {
+                    let nursery = self.nursery.clone();
                     tokio::spawn(async move {
-                        let exit = attempts::follow(&files, &attempt, go).await;
+                        let exit = attempts::follow(&files, &nursery, &attempt, go).await;
                         news.send(JobNews::Ended { offer: attempt.offer, exit });
                     });
                 }

@@ -1,21 +1,26 @@
 //! A supervisor's socket, on which whichever daemon runs at the time gives its orders.
 
 use std::{
-    io,
-    os::unix::net::{UnixListener, UnixStream},
+    cell::RefCell,
+    io::{self, Write},
+    os::{
+        fd::AsFd,
+        unix::net::{UnixListener, UnixStream},
+    },
     sync::{
         Arc, Mutex, PoisonError,
         mpsc::{Receiver, Sender, channel},
     },
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use gpushare_api::JobAnswer;
 use gpushare_core::Exit;
+use nix::poll::{PollFd, PollFlags, ppoll};
 use signal_hook::{
     consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM},
-    iterator::Signals,
+    iterator::{backend::SignalDelivery, exfiltrator::SignalOnly},
 };
 
 use super::relay::Relay;
@@ -29,34 +34,75 @@ pub(super) enum Event {
     Caught(i32),
 }
 
+/// A job that nobody is attached to and nobody stops needs no second thread.
 pub(super) struct Control {
-    pub events: Receiver<Event>,
     pub relay: Option<Arc<Relay>>,
-    waiting: Arc<Mutex<Vec<UnixStream>>>,
+    signals: RefCell<SignalDelivery<UnixStream, SignalOnly>>,
+    events: Receiver<Event>,
+    /// `None` if a thread listens, since an attached job is asked for its output also after it has ended.
+    socket: Option<UnixListener>,
+    desk: Arc<Desk>,
+}
+
+/// What the threads that answer orders share.
+struct Desk {
+    events: Sender<Event>,
+    /// A byte written here ends a wait, as a signal does.
+    waker: UnixStream,
+    relay: Option<Arc<Relay>>,
+    waiting: Mutex<Vec<UnixStream>>,
 }
 
 impl Control {
     pub fn serve(socket: UnixListener, is_attached: bool) -> io::Result<Self> {
-        let (sender, events) = channel();
-        let control = Self { events, relay: is_attached.then(Relay::new), waiting: Arc::default() };
-        let (mut signals, caught) = (Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGTERM])?, sender.clone());
-        thread::Builder::new()
-            .spawn(move || signals.forever().try_for_each(|signal| caught.send(Event::Caught(signal))))?;
-        let (relay, waiting) = (control.relay.clone(), control.waiting.clone());
-        thread::Builder::new().spawn(move || {
-            for stream in socket.incoming().flatten() {
-                let (sender, relay, waiting) = (sender.clone(), relay.clone(), waiting.clone());
-                thread::Builder::new()
-                    .spawn(move || answer(stream, &sender, relay.as_deref(), &waiting))
-                    .ok();
+        let ((sender, events), (woken, waker), relay) =
+            (channel(), UnixStream::pair()?, is_attached.then(Relay::new));
+        let wanted = [SIGCHLD, SIGHUP, SIGINT, SIGTERM];
+        let signals = SignalDelivery::with_pipe(woken, waker.try_clone()?, SignalOnly, wanted)?.into();
+        let desk = Arc::new(Desk { events: sender, waker, relay: relay.clone(), waiting: Mutex::default() });
+        let socket = if is_attached {
+            let desk = desk.clone();
+            thread::Builder::new()
+                .spawn(move || socket.incoming().flatten().for_each(|stream| desk.take(stream)))?;
+            None
+        } else {
+            socket.set_nonblocking(true)?;
+            Some(socket)
+        };
+        Ok(Self { relay, signals, events, socket, desk })
+    }
+
+    /// `None` at the deadline.
+    pub fn next(&self, deadline: Instant) -> Option<Event> {
+        let mut signals = self.signals.borrow_mut();
+        loop {
+            if let Some(event) =
+                signals.pending().next().map(Event::Caught).or_else(|| self.events.try_recv().ok())
+            {
+                return Some(event);
             }
-        })?;
-        Ok(control)
+            let left = deadline.saturating_duration_since(Instant::now());
+            let sources =
+                [signals.get_read().as_fd()].into_iter().chain(self.socket.as_ref().map(AsFd::as_fd));
+            let mut sources: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
+            // However this wait ends, the next round finds out why.
+            ppoll(&mut sources, Some(left.into()), None).ok();
+            if let Some(socket) = self.socket.as_ref().filter(|_| sources[1].any() == Some(true)) {
+                socket.accept().map(|(stream, _)| self.desk.take(stream)).ok();
+            }
+            if left.is_zero() {
+                return None;
+            }
+        }
+    }
+
+    pub fn arrived(&self) -> impl Iterator<Item = Event> {
+        std::iter::from_fn(|| self.next(Instant::now()))
     }
 
     /// Whether any daemon was waiting. One that asks later finds the exit in the journal.
     pub fn announce(&self, exit: &Exit) -> bool {
-        let waiting = std::mem::take(&mut *self.waiting.lock().unwrap_or_else(PoisonError::into_inner));
+        let waiting = std::mem::take(&mut *self.desk.waiting.lock().unwrap_or_else(PoisonError::into_inner));
         waiting.iter().filter(|daemon| write_line(*daemon, exit).is_ok()).count() > 0
     }
 
@@ -65,31 +111,38 @@ impl Control {
     }
 }
 
-fn answer(
-    stream: UnixStream,
-    events: &Sender<Event>,
-    relay: Option<&Relay>,
-    waiting: &Mutex<Vec<UnixStream>>,
-) -> io::Result<()> {
-    match (read_line(&stream)?, relay) {
-        (Order::Wait, _) => waiting.lock().unwrap_or_else(PoisonError::into_inner).push(stream),
-        (Order::Stop { grace_ms }, _) => {
-            events.send(Event::Stop(Duration::from_millis(grace_ms))).ok();
-            write_line(&stream, &())?;
-        }
-        (Order::Listen(seen), Some(relay)) => {
-            let heard = relay.listen(seen);
-            write_line(&stream, &heard)?;
-            if matches!(heard, JobAnswer::Heard { is_over: true, .. }) {
-                relay.note_over();
-            }
-        }
-        (Order::Tell(telling), Some(relay)) => {
-            let (taken, signal) = relay.tell(telling);
-            signal.map(|signal| events.send(Event::Pass(signal)));
-            write_line(&stream, &JobAnswer::Taken(taken))?;
-        }
-        (Order::Listen(_) | Order::Tell(_), None) => {}
+impl Desk {
+    fn take(self: &Arc<Self>, stream: UnixStream) {
+        let desk = self.clone();
+        thread::Builder::new().spawn(move || desk.answer(stream)).ok();
     }
-    Ok(())
+
+    fn pass_on(&self, event: Event) {
+        self.events.send(event).ok();
+        (&self.waker).write_all(&[0]).ok();
+    }
+
+    fn answer(&self, stream: UnixStream) -> io::Result<()> {
+        match (read_line(&stream)?, &self.relay) {
+            (Order::Wait, _) => self.waiting.lock().unwrap_or_else(PoisonError::into_inner).push(stream),
+            (Order::Stop { grace_ms }, _) => {
+                self.pass_on(Event::Stop(Duration::from_millis(grace_ms)));
+                write_line(&stream, &())?;
+            }
+            (Order::Listen(seen), Some(relay)) => {
+                let heard = relay.listen(seen);
+                write_line(&stream, &heard)?;
+                if matches!(heard, JobAnswer::Heard { is_over: true, .. }) {
+                    relay.note_over();
+                }
+            }
+            (Order::Tell(telling), Some(relay)) => {
+                let (taken, signal) = relay.tell(telling);
+                signal.into_iter().for_each(|signal| self.pass_on(Event::Pass(signal)));
+                write_line(&stream, &JobAnswer::Taken(taken))?;
+            }
+            (Order::Listen(_) | Order::Tell(_), None) => {}
+        }
+        Ok(())
+    }
 }

@@ -1,11 +1,12 @@
 //! A job's supervisor: a small process of its own, so that the job and its exit status outlive the daemon.
 //!
 //! It opens what it needs of the daemon's, becomes the job's owner for good, and only then touches any path
-//! that the user chose. It reports its check on standard input, a socket, and starts the job on the word that
+//! that the user chose. It reports its check on its line to the daemon, and starts the job on the word that
 //! comes back. If the daemon goes before that, it ends having started nothing.
 
 mod check;
 mod control;
+mod nursery;
 mod relay;
 mod snapshot;
 mod spawn;
@@ -16,10 +17,7 @@ mod watch;
 use std::{
     fs::{self, File},
     io,
-    os::{
-        fd::AsFd,
-        unix::net::{UnixListener, UnixStream},
-    },
+    os::unix::net::{UnixListener, UnixStream},
     path::{Path, PathBuf},
 };
 
@@ -33,11 +31,14 @@ use nix::{
     unistd::{geteuid, setsid},
 };
 
-pub use self::spawn::close_inherited;
+pub use self::{
+    nursery::{ask_for_supervisor, supervise},
+    spawn::close_inherited,
+};
 use crate::{
     account::Account,
     cgroup,
-    files::{JobFiles, Milestone, RunFolder, append_private, read_line, write_line},
+    files::{JobFiles, Milestone, RunFolder, append_private, read_kernel_text, read_line, write_line},
     folder::boot_id,
     program::NOT_EXECUTABLE,
 };
@@ -54,25 +55,25 @@ struct Job {
     script: Option<PathBuf>,
 }
 
-/// The body of the hidden `gpushare supervise` command.
-pub fn supervise(home: &Path, run: &Path) -> io::Result<()> {
-    close_inherited();
+fn watch_over(home: &Path, run: &RunFolder, daemon: &UnixStream) -> io::Result<()> {
     prctl::set_name(c"gpushare-job").ok();
     setsid().ok();
     prctl::set_child_subreaper(true)?;
     umask(Mode::from_bits_truncate(0o077));
-    let daemon = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let run = RunFolder(run.into());
-    let journal = append_private(&run.journal())?;
-    journal.lock()?;
+    let journal = match append_private(&run.journal()).and_then(|journal| journal.lock().map(|()| journal)) {
+        Ok(journal) => journal,
+        Err(error) => return complain(daemon, &error),
+    };
     if run.history().started.is_some() {
         return Ok(());
     }
-    let checked =
-        prepare(home, &run, &journal).and_then(|(job, socket)| Ok((check::as_owner(&job)?, job, socket)));
-    write_line(&daemon, &checked.as_ref().map(|(port, ..)| port))?;
+    let checked = match prepare(home, run, &journal) {
+        Ok(prepared) => prepared.and_then(|(job, socket)| Ok((check::as_owner(&job)?, job, socket))),
+        Err(error) => return complain(daemon, &error),
+    };
+    write_line(daemon, &checked.as_ref().map(|(port, ..)| port))?;
     let Ok((_, job, socket)) = checked else { return Ok(()) };
-    let go: Go = read_line(&daemon)?;
+    let go: Go = read_line(daemon)?;
 
     let control = control::Control::serve(socket, job.launch.command.attached.is_some())?;
     let exit = match write_line(&journal, &Milestone::Started(this_process()?)) {
@@ -82,7 +83,7 @@ pub fn supervise(home: &Path, run: &Path) -> io::Result<()> {
         }
     };
     let recorded = write_line(&journal, &Milestone::Ended(exit.clone()));
-    let is_heard = control.announce(&exit) | write_line(&daemon, &exit).is_ok();
+    let is_heard = control.announce(&exit) | write_line(daemon, &exit).is_ok();
     if !is_heard {
         // A reboot may come before a daemon does.
         recorded.and_then(|()| journal.sync_data()).ok();
@@ -91,8 +92,16 @@ pub fn supervise(home: &Path, run: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Says that the job could not be checked, and in a second line why. A daemon that has gone need not know.
+fn complain(daemon: &UnixStream, error: &io::Error) -> io::Result<()> {
+    write_line(daemon, &Err::<(), _>(Obstacle::Unchecked))
+        .and_then(|()| write_line(daemon, &error.to_string()))
+        .ok();
+    Ok(())
+}
+
 fn this_process() -> io::Result<Process> {
-    let stat = fs::read_to_string("/proc/self/stat")?;
+    let stat = read_kernel_text("/proc/self/stat")?;
     let started = stat.rsplit_once(')').and_then(|(_, rest)| rest.split_whitespace().nth(19)?.parse().ok());
     Ok(Process {
         pid: std::process::id(),
@@ -102,20 +111,20 @@ fn this_process() -> io::Result<Process> {
     })
 }
 
-fn prepare(home: &Path, run: &RunFolder, journal: &File) -> Result<(Job, UnixListener), Obstacle> {
-    let unchecked = |error: io::Error| {
-        eprintln!("{error}");
-        Obstacle::Unchecked
+fn prepare(
+    home: &Path,
+    run: &RunFolder,
+    journal: &File,
+) -> io::Result<Result<(Job, UnixListener), Obstacle>> {
+    let launch: Launch = File::open(run.launch()).and_then(read_line)?;
+    let account = match geteuid().is_root().then(|| Account::named(&launch.attempt.owner)).transpose()? {
+        Some(None) => return Ok(Err(Obstacle::NoAccount)),
+        found => found.flatten(),
     };
-    let launch: Launch = File::open(run.launch()).and_then(read_line).map_err(unchecked)?;
-    let account = match geteuid().is_root() {
-        true => Some(Account::named(&launch.attempt.owner).map_err(unchecked)?.ok_or(Obstacle::NoAccount)?),
-        false => None,
-    };
-    if account.as_ref().is_some_and(Account::is_system) && !launch.may_be_system_account {
-        return Err(Obstacle::SystemAccount);
+    if !launch.may_be_system_account && account.as_ref().is_some_and(Account::is_system) {
+        return Ok(Err(Obstacle::SystemAccount));
     }
-    open_as_daemon(home, run, journal, launch, account).map_err(unchecked)
+    open_as_daemon(home, run, journal, launch, account).map(Ok)
 }
 
 fn open_as_daemon(

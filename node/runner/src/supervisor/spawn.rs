@@ -1,7 +1,7 @@
 //! Starting a process with nothing of the daemon's.
 //!
-//! A session, a controlling terminal and default signal handling can only be set up between `fork` and `exec`,
-//! and inherited descriptors are known only by number. Neither can be done without `unsafe`.
+//! A session and a controlling terminal can only be set up between `fork` and `exec`, and inherited descriptors and
+//! signals are known only by number. Neither can be done without `unsafe`.
 #![allow(unsafe_code)]
 
 use std::{fs, io, os::unix::process::CommandExt, process::Command};
@@ -18,16 +18,29 @@ pub fn close_inherited() {
     }
 }
 
-/// Starts it as the leader of a session, whose terminal is its standard input if `has_terminal`. The caller reaps it.
-pub(super) fn in_own_session(command: &mut Command, has_terminal: bool) -> io::Result<Pid> {
-    let last_signal = libc::SIGRTMAX();
+/// A signal that is ignored would stay so in every job. The standard library sees to SIGPIPE.
+pub(super) fn stop_ignoring_signals() {
+    for signal in (1..=libc::SIGRTMAX()).filter(|&signal| signal != libc::SIGPIPE) {
+        // SAFETY: the default disposition runs no code of ours.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+}
+
+/// Starts it in a process group of its own, or with `has_terminal` in a session whose terminal is its standard
+/// input. The caller reaps it.
+pub(super) fn apart(command: &mut Command, has_terminal: bool) -> io::Result<Pid> {
+    if !has_terminal {
+        // With nothing to do before `exec`, this process need not be copied. But only after a fork is a script
+        // with no `#!` line handed to the shell.
+        match command.process_group(0).spawn() {
+            Err(error) if error.raw_os_error() == Some(libc::ENOEXEC) => {}
+            started => return started.map(|child| Pid::from_raw(child.id() as i32)),
+        }
+    }
     // SAFETY: the closure makes only system calls that are safe after a fork, and allocates nothing.
     unsafe {
         command.pre_exec(move || {
-            for signal in 1..=last_signal {
-                libc::signal(signal, libc::SIG_DFL);
-            }
-            if libc::setsid() < 0 || (has_terminal && libc::ioctl(libc::STDIN_FILENO, libc::TIOCSCTTY, 0) < 0)
+            if has_terminal && (libc::setsid() < 0 || libc::ioctl(libc::STDIN_FILENO, libc::TIOCSCTTY, 0) < 0)
             {
                 return Err(io::Error::last_os_error());
             }

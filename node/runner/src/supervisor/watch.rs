@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeMap,
     ffi::OsString,
-    fs,
     io::{self, ErrorKind, Write},
     os::unix::process::CommandExt,
     process::Command,
@@ -26,7 +25,9 @@ use super::{
     snapshot, spawn, streams, tasks,
 };
 use crate::{
-    containers, limits,
+    containers,
+    files::read_kernel_text,
+    limits,
     program::{self, NOT_EXECUTABLE, NOT_FOUND},
     tree::{Reaped, Tree, resident_mib, status_of_signal},
 };
@@ -78,7 +79,7 @@ pub(super) fn run(job: &Job, go: &Go, control: &Control) -> Exit {
         }
         let due =
             watch.kill_at.map_or(look_at, |kill_at| kill_at.max(Instant::now() + KILL_AGAIN).min(look_at));
-        if let Ok(event) = control.events.recv_timeout(due.saturating_duration_since(Instant::now())) {
+        if let Some(event) = control.next(due) {
             watch.take(event);
         }
         if Instant::now() >= look_at {
@@ -90,8 +91,7 @@ pub(super) fn run(job: &Job, go: &Go, control: &Control) -> Exit {
         }
         watch.kill_if_due();
     }
-    watch.is_shut_down |=
-        control.events.try_iter().any(|event| matches!(event, Event::Caught(libc::SIGTERM)));
+    watch.is_shut_down |= control.arrived().any(|event| matches!(event, Event::Caught(libc::SIGTERM)));
     let mut exit = Exit { usage: Tree::usage(peak_mib), ..watch.exit };
     if watch.is_shut_down && exit.status != Some(0) {
         (exit.status, exit.cause) = (None, Some(Cause::Shutdown));
@@ -105,7 +105,7 @@ pub(super) fn run(job: &Job, go: &Go, control: &Control) -> Exit {
 
 /// How many processes the kernel has killed for want of memory since it booted.
 fn memory_kills() -> Option<u64> {
-    fs::read_to_string("/proc/vmstat")
+    read_kernel_text("/proc/vmstat")
         .ok()?
         .lines()
         .find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
@@ -118,7 +118,7 @@ impl Watch<'_> {
         if let Some(code) = &command.snapshot {
             let control = self.control;
             snapshot::enter(job, code, || {
-                control.events.try_iter().any(|event| !matches!(event, Event::Caught(libc::SIGCHLD)))
+                control.arrived().any(|event| !matches!(event, Event::Caught(libc::SIGCHLD)))
             })?;
         }
         let streams = streams::open(job, self.go, self.control.relay.as_ref())?;
@@ -132,15 +132,16 @@ impl Watch<'_> {
             let mut process = Command::new(&program);
             process.arg0(name).args(arguments).env_clear().envs(tasks::environment(job, self.go, local_rank));
             process.stdin(input).stdout(output).stderr(errors);
-            let started = spawn::in_own_session(&mut process, self.has_terminal() && local_rank == 0)
-                .map_err(|error| match error.kind() {
+            let started = spawn::apart(&mut process, self.has_terminal() && local_rank == 0).map_err(
+                |error| match error.kind() {
                     // The file itself was just found.
                     ErrorKind::NotFound => io::Error::new(
                         error.kind(),
                         "its first line names a missing interpreter, or has Windows line endings",
                     ),
                     _ => error,
-                });
+                },
+            );
             self.ranks.insert(started.map_err(named)?, tasks::rank(job, self.go, local_rank));
         }
         Ok(())

@@ -39,7 +39,12 @@ pub fn draw(series: [(&str, Times); 3]) -> String {
                 r#"<path d="M{LEFT} {y}H{median:.0}v12H{LEFT}zM{median:.0} {}H{tail:.0}" fill="{colour}" stroke="{colour}"/>"#,
                 y + 6
             ));
-            parts.push(format!(r#"<text x="{:.0}" y="{}">{}</text>"#, tail + 6.0, y + 11, time(spread.median)));
+            parts.push(format!(
+                r#"<text x="{:.0}" y="{}">{}</text>"#,
+                tail + 6.0,
+                y + 11,
+                time(spread.median)
+            ));
         }
     }
     parts.join("\n") + "\n</svg>\n"

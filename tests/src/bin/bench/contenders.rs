@@ -173,12 +173,15 @@ const TSP: &str = "/usr/bin/tsp";
 
 impl Spooler {
     pub fn start() -> Option<Self> {
-        std::path::Path::new(TSP).exists().then(|| Self(TempDir::new().unwrap())).inspect(|new| new.order("-S 16"))
+        std::path::Path::new(TSP)
+            .exists()
+            .then(|| Self(TempDir::new().unwrap()))
+            .inspect(|new| new.order("-S 16"))
     }
 
     fn command(&self, flags: &str) -> Command {
         let mut command = Command::new(TSP);
-        command.args(flags.split_whitespace()).current_dir(&self.0).env("TS_MAXFINISHED", "0");
+        command.args(flags.split_whitespace()).current_dir(&self.0).env("TS_MAXFINISHED", "1");
         command.env("TS_SOCKET", self.0.path().join("socket")).env("TMPDIR", self.0.path());
         command
     }

@@ -37,7 +37,8 @@ impl Cost {
         let processes: Vec<_> = hosts.iter().map(crowd::processes).collect();
         assert!(processes.iter().all(|own| own.len() == 2), "each has a daemon and a reader");
         let look = || {
-            let cpu = |which: usize| processes.iter().map(|own| crowd::cpu_time(own[which]).as_secs_f64()).sum();
+            let cpu =
+                |which: usize| processes.iter().map(|own| crowd::cpu_time(own[which]).as_secs_f64()).sum();
             [cpu(0), cpu(1), crowd::loopback_bytes()]
         };
         let before = look();
@@ -97,11 +98,13 @@ fn seen_by_all(hosts: &[Daemon]) -> Spread {
         }
         thread::scope(|scope| {
             let watch = |client: &mut gpushare_api::client::Client| {
-                let ended: Reservation = client.ask(Call::Await { id: id.clone(), seen: Progress::Active }).unwrap();
+                let ended: Reservation =
+                    client.ask(Call::Await { id: id.clone(), seen: Progress::Active }).unwrap();
                 assert_eq!(ended.state, State::Ended);
                 Instant::now()
             };
-            let watchers: Vec<_> = clients.iter_mut().map(|client| scope.spawn(move || watch(client))).collect();
+            let watchers: Vec<_> =
+                clients.iter_mut().map(|client| scope.spawn(move || watch(client))).collect();
             sleep(Duration::from_millis(100));
             let began = Instant::now();
             own.call(Call::Release { id: id.clone() }).unwrap();
@@ -117,9 +120,17 @@ pub fn hundred(goals: &mut Goals) {
     let (ten, status_of_ten) = measure(&crowd::start(10));
     let began = Instant::now();
     let mut hosts = crowd::start(100);
-    goals.note("100 daemons join one by one, until each hears all", time(began.elapsed().as_secs_f64() * 1000.0));
+    goals.note(
+        "100 daemons join one by one, until each hears all",
+        time(began.elapsed().as_secs_f64() * 1000.0),
+    );
     let (hundred, status) = measure(&hosts);
-    goals.ratio("From 10 hosts to 100: idle CPU", [ten.core_percent, hundred.core_percent], |part| format!("{part:.2}%"), 10.0);
+    goals.ratio(
+        "From 10 hosts to 100: idle CPU",
+        [ten.core_percent, hundred.core_percent],
+        |part| format!("{part:.2}%"),
+        10.0,
+    );
     goals.ratio("Resident memory", [ten.resident_mb, hundred.resident_mb], size, 10.0);
     goals.ratio("`status`", [status_of_ten, status], time, 10.0);
     goals.note("Traffic in the lab of 100", &hundred.shown()[2]);
@@ -154,7 +165,9 @@ fn agreed_holders(hosts: &[Daemon], asked: &BTreeSet<String>) -> BTreeSet<(Strin
         eventually_some("all cards are granted", || {
             let queue: Vec<Reservation> = client(host, None).ask(Call::Queue { user: None }).ok()?;
             let ids: BTreeSet<String> = queue.iter().map(|row| row.address()).collect();
-            let held = queue.iter().flat_map(|row| row.gpus.iter().map(|gpu| (gpu.host.clone(), gpu.index, row.address())));
+            let held = queue
+                .iter()
+                .flat_map(|row| row.gpus.iter().map(|gpu| (gpu.host.clone(), gpu.index, row.address())));
             let held: BTreeSet<_> = held.collect();
             let cards: BTreeSet<_> = held.iter().map(|(host, index, _)| (host, index)).collect();
             assert_eq!(cards.len(), held.len(), "a card is promised twice");

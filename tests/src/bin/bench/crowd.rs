@@ -57,7 +57,11 @@ pub fn client(host: &Daemon, user: Option<&str>) -> Client {
 
 pub fn one_gpu_on(hosts: &[&str]) -> Reserve {
     let hosts = hosts.iter().map(|&host| HostCards { host: host.into(), cards: Vec::new() }).collect();
-    Reserve { ask: Ask { hosts, ..Ask::default() }, length: Some(Length::Seconds(3600)), ..Reserve::default() }
+    Reserve {
+        ask: Ask { hosts, ..Ask::default() },
+        length: Some(Length::Seconds(3600)),
+        ..Reserve::default()
+    }
 }
 
 /// What `gpushare submit --host 'gpu[02-04]' -- true` sends.

@@ -45,7 +45,8 @@ pub fn longer_queue(goals: &mut Goals) {
     });
     sleep(RESTING);
     goals.ratio("From 1,000 waiting to 10,000: resident memory", labs.each_ref().map(largest), size, 10.0);
-    for words in ["queue", "status", "submit --host gpu[02-04] -- true", "run --host gpu01 --for 1s -- true"] {
+    for words in ["queue", "status", "submit --host gpu[02-04] -- true", "run --host gpu01 --for 1s -- true"]
+    {
         let times = Spread::of_both(50, &mut labs, |lab| rested(lab.command(words)));
         goals.ratio(&format!("`{}`", words.split(' ').next().unwrap()), medians(times), time, 10.0);
     }
@@ -117,7 +118,7 @@ impl Disk {
     fn of(host: &Daemon) -> Self {
         let database = rusqlite::Connection::open(host.home().join("state.db")).unwrap();
         let query = "SELECT sum(pgsize) FROM dbstat JOIN sqlite_schema USING (name)
-                     WHERE tbl_name = 'archive' OR tbl_name LIKE 'book%'";
+                     WHERE tbl_name IN ('archive', 'pages', 'days')";
         let archive: f64 = database.query_row(query, [], |row| row.get(0)).unwrap();
         Self { archive: archive / 1e6, rest: (bytes_in(&host.home()) as f64 - archive) / 1e6 }
     }

@@ -40,7 +40,7 @@ pub fn run(contender: &mut dyn Contender) -> Times {
     let burst = Spread::of((0..bursts).map(|_| burst(contender)));
     eprintln!("  a long queue");
     contender.take_all_but(0);
-    (0..contender.room()).for_each(|_| drop(whole(contender.submit(&["true"]))));
+    submit_many(contender, contender.room());
     let queue = Spread::over(RUNS, || whole(contender.queue()));
     contender.clear();
     [Some(run), Some(start), Some(gap), Some(burst), Some(queue), status]
@@ -94,11 +94,17 @@ fn gaps(contender: &mut dyn Contender, count: usize) -> Spread {
     Spread::of(stamps[1..].chunks_exact(2).map(|pair| Duration::from_nanos(pair[1] - pair[0])))
 }
 
+fn submit_many(contender: &dyn Contender, count: usize) {
+    for _ in 0..count {
+        whole(contender.submit(&["true"]));
+    }
+}
+
 /// One submit for each job, in sequence, while the jobs run.
 fn burst(contender: &dyn Contender) -> Duration {
     sleep(Duration::from_secs(1));
     let began = Instant::now();
-    (0..BURST).for_each(|_| drop(whole(contender.submit(&["true"]))));
+    submit_many(contender, BURST);
     while !contender.is_idle() {
         sleep(began.elapsed() / 100);
     }

@@ -39,7 +39,9 @@ pub fn measure(goals: &mut Goals) {
     let slurm = has_rivals.then(slurm).flatten().unwrap_or_default();
     let spooler = has_rivals.then(spooler).flatten().unwrap_or_default();
 
-    println!("\n| Median (99th percentile) | Floor | gpushare | Tuned Slurm | task-spooler | Faster than Slurm | Goal |");
+    println!(
+        "\n| Median (99th percentile) | Floor | gpushare | Tuned Slurm | task-spooler | Faster than Slurm | Goal |"
+    );
     println!("| --- | --: | --: | --: | --: | --: | --- |");
     let shown = |spread: Option<Spread>| spread.map(|spread| spread.to_string()).unwrap_or_default();
     for (at, Row { what, goal, floor }) in ROWS.iter().enumerate() {
@@ -53,7 +55,8 @@ pub fn measure(goals: &mut Goals) {
     floors.note(goals);
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/performance.svg");
     fs::create_dir_all(file.parent().unwrap()).unwrap();
-    fs::write(file, chart::draw([("gpushare", ours), ("Tuned Slurm", slurm), ("task-spooler", spooler)])).unwrap();
+    fs::write(file, chart::draw([("gpushare", ours), ("Tuned Slurm", slurm), ("task-spooler", spooler)]))
+        .unwrap();
 }
 
 fn spooler() -> Option<Times> {

@@ -1,0 +1,128 @@
+//! A long list of reservations on the local socket. Most rows of a queue differ only in a few fields, and reading
+//! all the rest for each would take longer than making and showing the list.
+
+use std::mem::take;
+
+use gpushare_crdt::{RequestId, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::{Answer, Envelope, Failure, HeldGpu, Reply, Reservation, client::unexpected};
+
+/// How many of the latest kinds a row is compared with.
+const KINDS_TRIED: usize = 16;
+
+/// A call from a client that reads [`PackedReply`]. A daemon that does not know the field answers as usual.
+#[derive(Serialize)]
+pub(crate) struct PackedWelcome<'a> {
+    #[serde(flatten)]
+    pub envelope: &'a Envelope,
+    pub packed: bool,
+}
+
+/// In JSON it is a [`Reply`] with one more case.
+#[derive(Serialize, Deserialize)]
+pub enum PackedReply {
+    Ok(Answer),
+    Err(Failure),
+    Packed { kinds: Vec<Reservation>, rows: Vec<Row> },
+}
+
+/// The place of its kind, and what it has of its own: id, name, note, submission in milliseconds, place in line,
+/// and expected start and cards.
+#[derive(Serialize, Deserialize)]
+pub struct Row(
+    usize,
+    Option<RequestId>,
+    Option<String>,
+    Option<String>,
+    i64,
+    Option<u32>,
+    Option<Timestamp>,
+    Vec<HeldGpu>,
+);
+
+impl PackedReply {
+    pub fn pack(reply: Reply) -> Self {
+        let list = match reply {
+            Ok(Answer::Reservations(list)) => list,
+            Ok(answer) => return Self::Ok(answer),
+            Err(failure) => return Self::Err(failure),
+        };
+        let (mut kinds, mut rows) = (Vec::new(), Vec::with_capacity(list.len()));
+        for mut rest in list {
+            let mut row = Row(
+                kinds.len(),
+                rest.id.take(),
+                rest.name.take(),
+                rest.note.take(),
+                take(&mut rest.submitted).millis(),
+                rest.place_in_line.take(),
+                rest.expected_start.take(),
+                take(&mut rest.expected_gpus),
+            );
+            match (0..kinds.len()).rev().take(KINDS_TRIED).find(|&at| kinds[at] == rest) {
+                Some(at) => row.0 = at,
+                None => kinds.push(rest),
+            }
+            rows.push(row);
+        }
+        Self::Packed { kinds, rows }
+    }
+
+    pub fn unpack(self) -> Reply {
+        let (kinds, rows) = match self {
+            Self::Ok(answer) => return Ok(answer),
+            Self::Err(failure) => return Err(failure),
+            Self::Packed { kinds, rows } => (kinds, rows),
+        };
+        let mut list = Vec::with_capacity(rows.len());
+        for Row(kind, id, name, note, submitted, place_in_line, expected_start, expected_gpus) in rows {
+            let (rest, submitted) =
+                (kinds.get(kind).ok_or_else(unexpected)?, Timestamp::from_millis(submitted));
+            list.push(Reservation {
+                id,
+                name,
+                note,
+                submitted,
+                place_in_line,
+                expected_start,
+                expected_gpus,
+                ..rest.clone()
+            });
+        }
+        Ok(Answer::Reservations(list))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_long_queue_comes_back_whole_from_a_fraction_of_its_bytes() {
+        let waiting = |place: u32| {
+            serde_json::from_value(json!({
+                "id": format!("job{place:05}"), "user": (["ann", "bob", "cho"][place as usize % 3]), "state": "queued",
+                "gpus": [], "name": format!("lr-{place}"), "kind": "job", "asked": {"hosts": []}, "keeper": "gpu01",
+                "submitted": Timestamp::from_millis(place.into()), "place_in_line": place,
+                "duration_s": (place % 100 == 0).then_some(place),
+                "expected_start": (place < 9).then_some(Timestamp::from_millis(7)),
+            }))
+            .unwrap()
+        };
+        let reply: Reply = Ok(Answer::Reservations((1..=1000).map(waiting).collect()));
+        let (plain, packed) = (json!(reply).to_string(), json!(PackedReply::pack(reply.clone())).to_string());
+        assert!(packed.len() * 8 < plain.len(), "{} of {} bytes", packed.len(), plain.len());
+        for line in [plain, packed] {
+            assert_eq!(serde_json::from_str::<PackedReply>(&line).unwrap().unpack(), reply);
+        }
+    }
+
+    #[test]
+    fn a_row_of_no_kind_is_a_failure() {
+        let line = r#"{"Packed":{"kinds":[],"rows":[[0,null,null,null,0,null,null,[]]]}}"#;
+        assert_eq!(serde_json::from_str::<PackedReply>(line).unwrap().unpack(), Err(unexpected()));
+    }
+}
