@@ -15,8 +15,23 @@ pub struct LabId(pub PublicKey);
 pub type HostId = PublicKey;
 
 /// The short id that people type: eight letters and digits, starting with a letter.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct RequestId([u8; 8]);
+
+/// The order of the letters, in one comparison.
+impl Ord for RequestId {
+    #[inline]
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        u64::from_be_bytes(self.0).cmp(&u64::from_be_bytes(other.0))
+    }
+}
+
+impl PartialOrd for RequestId {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 impl RequestId {
     /// Without the letters that are taken for digits, and without `u`.

@@ -1,6 +1,6 @@
 //! ed25519 keys, and statements signed with them.
 
-use std::{fmt, marker::PhantomData};
+use std::{cmp::Ordering, fmt, marker::PhantomData};
 
 use data_encoding::HEXLOWER;
 use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
@@ -13,8 +13,24 @@ use crate::{
 
 pub(crate) const SIGNATURE_BYTES: usize = 64;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct PublicKey(pub [u8; 32]);
+
+/// The order of the bytes, without a call to `memcmp` at each step of every look-up.
+impl Ord for PublicKey {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let half = |key: &Self, at: usize| u128::from_be_bytes(key.0.as_chunks().0[at]);
+        half(self, 0).cmp(&half(other, 0)).then_with(|| half(self, 1).cmp(&half(other, 1)))
+    }
+}
+
+impl PartialOrd for PublicKey {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 impl PublicKey {
     /// The first eight hexadecimal digits: enough for a person to tell keys apart.

@@ -1,6 +1,6 @@
 use std::fs;
 
-use gpushare_api::{Call, FailureKind, Identity, Kind, Reservation, State, words};
+use gpushare_api::{Call, FailureKind, Identity, Kind, Reservation, State, packed::Packed, words};
 use gpushare_runner::files::{JobFiles, RunFolder};
 use serde::Serialize;
 
@@ -82,7 +82,7 @@ impl Report {
             Some([]) => lines.push("Nothing runs or is held on its GPUs.".into()),
             Some(active) => {
                 lines.push("These go on, and `gpushare up` takes them up again:".into());
-                lines.extend(lists::queue(active));
+                lines.extend(lists::queue(Packed::of(active.to_vec())));
             }
             None if self.jobs_running > 0 => {
                 let jobs = words::count(self.jobs_running, "job");

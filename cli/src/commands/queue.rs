@@ -1,6 +1,6 @@
 use gpushare_api::{Call, Reservation};
 
-use crate::{exit::Done, session::Session, views::lists};
+use crate::{exit::Done, output, session::Session, views::lists};
 
 /// List what is held, and what waits, in order
 #[derive(clap::Args)]
@@ -11,11 +11,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args, session: &mut Session) -> Done {
-    let queue: Vec<Reservation> = session.client.ask(Call::Queue { user: args.user.clone() })?;
-    session.show(&queue, |queue| match &args.user {
-        Some(user) if queue.is_empty() => {
-            vec![format!("{user} holds nothing, and waits for nothing.").into()]
-        }
-        _ => lists::queue(queue),
+    let call = Call::Queue { user: args.user.clone() };
+    if session.json {
+        return output::print_json(&session.client.ask::<Vec<Reservation>>(call)?);
+    }
+    let queue = session.client.ask_for_list(call)?;
+    output::print(match args.user {
+        _ if !queue.is_empty() => lists::queue(queue),
+        Some(user) => vec![format!("{user} holds nothing, and waits for nothing.").into()],
+        None => vec!["Nothing is held, and nothing waits.".into()],
     })
 }

@@ -1,6 +1,7 @@
 use gpushare_api::{
     Call,
     admin::{AdminCall, DisabledUser, Leaver},
+    packed::Packed,
     words,
 };
 
@@ -92,7 +93,7 @@ fn told(leaver: &Leaver) -> Vec<Line> {
         lines.push("They hold no GPUs.".into());
     } else {
         lines.push("These go on; `gpushare cancel ID` ends one:".into());
-        lines.extend(lists::queue(running));
+        lines.extend(lists::queue(Packed::of(running.to_vec())));
     }
     lines
 }

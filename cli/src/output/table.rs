@@ -1,9 +1,12 @@
 //! Aligned columns that fit the terminal.
 
+use std::borrow::Cow;
+
 use super::{Line, style};
 
 const GAP: usize = 2;
 const LABEL: usize = 11;
+const SPACES: &str = "                                ";
 /// A column is never squeezed below this; past that, lines wrap.
 const NARROWEST: usize = 10;
 
@@ -91,7 +94,9 @@ fn align(cells: Vec<Line>, columns: &[Column], widths: &[usize]) -> Line {
         let (before, after) = if matches!(column, Column::Right(_)) { (spare, 0) } else { (0, spare) };
         owed += before;
         if !cell.is_empty() {
-            line = line.and(" ".repeat(owed)).join(cell);
+            line = line
+                .and(SPACES.get(..owed).map_or_else(|| " ".repeat(owed).into(), Cow::Borrowed))
+                .join(cell);
             owed = 0;
         }
         owed += after + GAP;

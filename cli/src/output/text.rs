@@ -36,6 +36,8 @@ impl Line {
             (text, _) => {
                 let mut span = String::new();
                 push_harmless(&mut span, text);
+                // Most cells have one span, and a vector would start with room for four.
+                self.0.reserve_exact(usize::from(self.0.is_empty()));
                 self.0.push((span, style));
             }
         }
@@ -47,7 +49,12 @@ impl Line {
     }
 
     pub fn join(mut self, other: Self) -> Self {
-        self.0.extend(other.0);
+        for (text, style) in other.0 {
+            match self.0.last_mut() {
+                Some((last, its_style)) if style.is_plain() && its_style.is_plain() => *last += &text,
+                _ => self.0.push((text, style)),
+            }
+        }
         self
     }
 

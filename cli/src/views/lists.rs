@@ -1,6 +1,6 @@
 //! Tables of reservations: the queue and the history.
 
-use gpushare_api::{Progress, Reservation, words};
+use gpushare_api::{Progress, Reservation, packed::Packed, words};
 
 use super::{
     UNKNOWN,
@@ -13,10 +13,7 @@ use crate::output::{
     Line, Table, clock, style,
 };
 
-pub fn queue(reservations: &[Reservation]) -> Vec<Line> {
-    if reservations.is_empty() {
-        return vec!["Nothing is held, and nothing waits.".into()];
-    }
+pub fn queue(reservations: Packed) -> Vec<Line> {
     let mut table = Table::new([
         Left("ID"),
         Elastic("NAME"),
@@ -26,7 +23,7 @@ pub fn queue(reservations: &[Reservation]) -> Vec<Line> {
         Left("TIME"),
         Elastic("NOTE"),
     ]);
-    for reservation in reservations {
+    reservations.for_each(|reservation| {
         let waits = reservation.progress() == Progress::Waiting;
         let time = match (reservation.duration_s, expected_end(reservation)) {
             (_, Some(ends)) if waits => format!("until {}", clock::moment(ends)),
@@ -53,10 +50,10 @@ pub fn queue(reservations: &[Reservation]) -> Vec<Line> {
             _ if waits => why_waiting(reservation),
             (Some(reason), _) => reason.to_string(),
             (None, _) if let Some(idle) = idleness(&reservation.idle) => idle,
-            (None, _) => continue,
+            (None, _) => return,
         };
         table.across(Line::styled(format!("  {why}"), style::FAINT));
-    }
+    });
     table.lines(output::width())
 }
 

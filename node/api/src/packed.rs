@@ -6,7 +6,10 @@ use std::mem::take;
 use gpushare_crdt::{RequestId, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{Answer, Envelope, Failure, HeldGpu, Reply, Reservation, client::unexpected};
+use crate::{
+    Answer, Envelope, Failure, HeldGpu, Reply, Reservation,
+    client::{FromAnswer, unexpected},
+};
 
 /// How many of the latest kinds a row is compared with.
 const KINDS_TRIED: usize = 16;
@@ -24,13 +27,19 @@ pub(crate) struct PackedWelcome<'a> {
 pub enum PackedReply {
     Ok(Answer),
     Err(Failure),
-    Packed { kinds: Vec<Reservation>, rows: Vec<Row> },
+    Packed(Packed),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Packed {
+    kinds: Vec<Reservation>,
+    rows: Vec<Row>,
 }
 
 /// The place of its kind, and what it has of its own: id, name, note, submission in milliseconds, place in line,
 /// and expected start and cards.
 #[derive(Serialize, Deserialize)]
-pub struct Row(
+struct Row(
     usize,
     Option<RequestId>,
     Option<String>,
@@ -43,11 +52,41 @@ pub struct Row(
 
 impl PackedReply {
     pub fn pack(reply: Reply) -> Self {
-        let list = match reply {
-            Ok(Answer::Reservations(list)) => list,
-            Ok(answer) => return Self::Ok(answer),
-            Err(failure) => return Self::Err(failure),
-        };
+        match reply {
+            Ok(Answer::Reservations(list)) => Self::Packed(Packed::of(list)),
+            other => other.into(),
+        }
+    }
+
+    pub fn unpack(self) -> Reply {
+        match self {
+            Self::Ok(answer) => Ok(answer),
+            Self::Err(failure) => Err(failure),
+            Self::Packed(packed) => {
+                let packed = packed.checked()?;
+                let mut list = Vec::with_capacity(packed.rows.len());
+                packed.for_each(|row| list.push(row.clone()));
+                Ok(Answer::Reservations(list))
+            }
+        }
+    }
+
+    pub(crate) fn into_list(self) -> Result<Packed, Failure> {
+        match self {
+            Self::Packed(packed) => packed.checked(),
+            other => FromAnswer::from_answer(other.unpack()?).map(Packed::of),
+        }
+    }
+}
+
+impl From<Reply> for PackedReply {
+    fn from(reply: Reply) -> Self {
+        reply.map_or_else(Self::Err, Self::Ok)
+    }
+}
+
+impl Packed {
+    pub fn of(list: Vec<Reservation>) -> Self {
         let (mut kinds, mut rows) = (Vec::new(), Vec::with_capacity(list.len()));
         for mut rest in list {
             let mut row = Row(
@@ -66,31 +105,25 @@ impl PackedReply {
             }
             rows.push(row);
         }
-        Self::Packed { kinds, rows }
+        Self { kinds, rows }
     }
 
-    pub fn unpack(self) -> Reply {
-        let (kinds, rows) = match self {
-            Self::Ok(answer) => return Ok(answer),
-            Self::Err(failure) => return Err(failure),
-            Self::Packed { kinds, rows } => (kinds, rows),
-        };
-        let mut list = Vec::with_capacity(rows.len());
-        for Row(kind, id, name, note, submitted, place_in_line, expected_start, expected_gpus) in rows {
-            let (rest, submitted) =
-                (kinds.get(kind).ok_or_else(unexpected)?, Timestamp::from_millis(submitted));
-            list.push(Reservation {
-                id,
-                name,
-                note,
-                submitted,
-                place_in_line,
-                expected_start,
-                expected_gpus,
-                ..rest.clone()
-            });
+    fn checked(self) -> Result<Self, Failure> {
+        self.rows.iter().all(|row| row.0 < self.kinds.len()).then_some(self).ok_or_else(unexpected)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    /// Shows each row in turn, without making a copy for any.
+    pub fn for_each(mut self, mut visit: impl FnMut(&Reservation)) {
+        for Row(kind, id, name, note, submitted, place, start, gpus) in self.rows {
+            let row = &mut self.kinds[kind];
+            (row.id, row.name, row.note, row.submitted) = (id, name, note, Timestamp::from_millis(submitted));
+            (row.place_in_line, row.expected_start, row.expected_gpus) = (place, start, gpus);
+            visit(row);
         }
-        Ok(Answer::Reservations(list))
     }
 }
 

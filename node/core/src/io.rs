@@ -175,7 +175,8 @@ pub enum Input {
 /// What one step asks of the driver.
 ///
 /// The driver stores `commit` as one transaction, and only then carries out `effects`, in order. If the
-/// commit fails it drops the effects and the node, and boots a new node with [`Boot::disk_fault`] set.
+/// commit fails it drops the effects and the node, and boots a new node with [`Boot::disk_fault`] set. The two
+/// methods say where it may save time.
 #[derive(Debug, Default)]
 pub struct Step {
     pub commit: Commit,
@@ -185,6 +186,15 @@ pub struct Step {
 }
 
 impl Step {
+    /// The effects that the driver may carry out before this commit, or any earlier one, is stored. They promise
+    /// nothing: an offer lives in memory, and an accept starts only a check until the ledger shows its binding.
+    pub fn take_early_effects(&mut self) -> Vec<Effect> {
+        let is_early = |effect: &mut Effect| match effect {
+            Effect::Send { message, .. } => matches!(message, Message::Offer { .. } | Message::Accept { .. }),
+            effect => matches!(effect, Effect::ReadGpus { .. } | Effect::Job(JobOrder::Check(_))),
+        };
+        self.effects.extract_if(.., is_early).collect()
+    }
     /// Whether the driver may carry out the effects first, and store these writes and any that it holds back
     /// within [`HELD_WRITES`](crate::limits::HELD_WRITES). Only what peers can supply again waits like that, and
     /// never past an answer to a client or a read of the database.

@@ -246,6 +246,7 @@ impl Node {
             self.poll_health();
             self.poll_granter();
             self.take_news();
+            self.poll_rush();
             self.poll_endings();
             self.take_news();
             self.poll_keeper();

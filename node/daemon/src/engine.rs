@@ -1,8 +1,8 @@
 //! The loop around the core: gather what has arrived, step, commit, and only then carry out the effects.
 
-mod holding;
 mod host;
 mod readings;
+mod storing;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -23,7 +23,10 @@ use tokio::{
 };
 
 pub use self::host::Host;
-use self::{holding::HeldWrites, readings::Readings};
+use self::{
+    readings::Readings,
+    storing::{Released, Storing},
+};
 use crate::{
     accounts,
     books::Books,
@@ -32,7 +35,7 @@ use crate::{
     clock,
     config::{Settings, reload::Reloads},
     delivery,
-    folder::unusable,
+    folder::{DATABASE, unusable},
     foreign::Foreign,
     jobs::Jobs,
     lab_keys,
@@ -49,8 +52,9 @@ const GIVE_BACK_AFTER: u64 = 5000;
 pub struct Engine {
     host: Host,
     node: Node,
-    store: Store,
-    held: HeldWrites,
+    /// The uptime of its next step, if nothing arrives.
+    wake_at: u64,
+    storing: Storing,
     give_back_at: Option<u64>,
     network: Network,
     network_events: mpsc::Receiver<Event>,
@@ -64,6 +68,8 @@ pub struct Engine {
 
     callers: BTreeMap<CallId, oneshot::Sender<Reply>>,
     last_call: CallId,
+    /// Calls up to this one may have had a write stored.
+    last_stored_call: CallId,
     links: BTreeSet<HostId>,
     watched: BTreeMap<RequestId, Process>,
     jobs: Jobs,
@@ -79,18 +85,22 @@ impl Engine {
         (network, network_events): (Network, mpsc::Receiver<Event>),
         (calls, incoming): (mpsc::Sender<Incoming>, mpsc::Receiver<Incoming>),
         reloads: Reloads,
-    ) -> Self {
+    ) -> Result<Self, Failure> {
+        let storing = Storing::start(store).map_err(|error| {
+            FailureKind::Failed
+                .because(format!("the daemon cannot start a thread ({error})"), "check `ulimit -a`")
+        })?;
         let (results, result_events) = mpsc::unbounded_channel();
         let sensors = Readings::start(host.settings.source.clone(), results.clone());
-        Self {
+        Ok(Self {
             node: host.boot(loaded, None),
             jobs: Jobs::new(host.job_files.clone(), results.clone(), calls.clone()),
             books: Books::new(&host.folder.path(""), results.clone()),
             checkup: Checkup::new(&host.folder.path(""), results.clone()),
             foreign: Foreign::new(results.clone()),
             host,
-            store,
-            held: HeldWrites::default(),
+            wake_at: 0,
+            storing,
             give_back_at: None,
             network,
             network_events,
@@ -102,9 +112,10 @@ impl Engine {
             result_events,
             callers: BTreeMap::new(),
             last_call: CallId(0),
+            last_stored_call: CallId(0),
             links: BTreeSet::new(),
             watched: BTreeMap::new(),
-        }
+        })
     }
 
     pub async fn run(mut self) -> Result<(), Failure> {
@@ -115,32 +126,42 @@ impl Engine {
         let mut interrupt = signal(SignalKind::interrupt()).map_err(no_signals)?;
         let mut hang_up = signal(SignalKind::hangup()).map_err(no_signals)?;
         self.foreign.watch(self.host.settings.watch);
-        let (mut wake_at, mut last_stepped_call) = (0, self.last_call);
         loop {
-            let mut inputs = Vec::new();
+            let (mut inputs, uptime) = (Vec::new(), clock::now().uptime);
+            let due_at = self.storing.due_at().map_or(self.wake_at, |at| at.min(self.wake_at));
             // Capped, because this timer stands still while the machine is suspended and the core's does not.
-            let pause = Duration::from_millis(u64::saturating_sub(wake_at, clock::now().uptime).min(10_000));
+            let pause = Duration::from_millis(due_at.saturating_sub(uptime).min(10_000));
+            if self.storing.is_slow(uptime) {
+                self.finish_sync().await?;
+                self.go_on_storing()?;
+                continue;
+            }
             tokio::select! {
                 _ = terminate.recv() => break,
                 _ = interrupt.recv() => break,
                 _ = hang_up.recv() => self.reloads.ask(),
+                stored = self.storing.synced(), if self.storing.is_syncing() => self.release(stored)?,
                 Some(settings) = self.reloads.next() => self.take_settings(settings, &mut inputs),
                 Some(event) = self.network_events.recv() => self.take_event(event, &mut inputs),
                 Some(call) = self.incoming.recv() => self.take_call(call, &mut inputs),
                 Some(result) = self.result_events.recv() => self.take_result(result, &mut inputs),
                 () = tokio::time::sleep(pause) => {}
             }
-            self.take_what_else_is_there(&mut inputs);
-            wake_at = self.step(inputs, last_stepped_call)?;
-            last_stepped_call = self.last_call;
+            // Not straight after a sync, whose effects must not wait for another step.
+            if !inputs.is_empty() || self.wake_at <= clock::now().uptime {
+                self.take_what_else_is_there(&mut inputs);
+                self.step(inputs).await?;
+            }
+            self.go_on_storing()?;
             // The tasks that send what the step produced run on this thread.
             tokio::task::yield_now().await;
         }
         tracing::info!("stopping");
-        self.step(vec![Input::Stopping], last_stepped_call)?;
-        // They are only copies, which peers give again.
-        self.store.commit(&self.held.take()).ok();
-        Ok(())
+        self.step(vec![Input::Stopping]).await?;
+        self.finish_sync().await?;
+        let (commit, waiting) = self.storing.take_next();
+        let stored = self.storing.store().commit(&commit);
+        self.release(stored.map(|()| waiting))
     }
 
     fn take_what_else_is_there(&mut self, inputs: &mut Vec<Input>) {
@@ -239,51 +260,74 @@ impl Engine {
         inputs.push(Input::Call { id: self.last_call, origin, envelope: Box::new(envelope) });
     }
 
-    /// Returns the uptime of the next step.
-    fn step(&mut self, inputs: Vec<Input>, last_stepped_call: CallId) -> Result<u64, Failure> {
+    async fn step(&mut self, inputs: Vec<Input>) -> Result<(), Failure> {
         let now = clock::now();
         let Ok(mut step) = catch_unwind(AssertUnwindSafe(|| self.node.step(now, inputs))) else {
             let failure = FailureKind::Failed
                 .because("the daemon met a bug and started afresh", "try again, and report its log");
-            return self.start_afresh(None, &failure, last_stepped_call);
+            self.finish_sync().await?;
+            return self.start_afresh(None, &failure);
         };
-        if !step.commit.writes.is_empty() || self.last_call != last_stepped_call {
+        self.wake_at = step.wake_at;
+        if !step.commit.writes.is_empty() || self.last_call != self.last_stored_call {
             self.give_back_at.get_or_insert(now.uptime + GIVE_BACK_AFTER);
         }
         if self.give_back_at.take_if(|at| *at <= now.uptime).is_some() {
             gpushare_runner::memory::give_back();
         }
-        if let Err(error) = self.store.commit(&self.held.add(&mut step, now.uptime)) {
-            let cause = format!("this host cannot write to its disk ({error})");
-            let failure =
-                FailureKind::Unreachable.because(cause, "free some space there; it resumes by itself");
-            return self.start_afresh(Some(error.to_string()), &failure, last_stepped_call);
+        step.take_early_effects().into_iter().try_for_each(|effect| self.carry_out(effect))?;
+        let released = self.storing.add(step, self.last_call, now.uptime);
+        self.release(Ok(released))
+    }
+
+    fn go_on_storing(&mut self) -> Result<(), Failure> {
+        let stored = self.storing.go_on(clock::now().uptime);
+        self.release(stored)
+    }
+
+    async fn finish_sync(&mut self) -> Result<(), Failure> {
+        if !self.storing.is_syncing() {
+            return Ok(());
         }
-        step.effects.into_iter().try_for_each(|effect| self.carry_out(effect))?;
-        Ok(step.wake_at)
+        let stored = self.storing.synced().await;
+        self.release(stored)
+    }
+
+    fn release(&mut self, stored: rusqlite::Result<Released>) -> Result<(), Failure> {
+        match stored {
+            Ok(Released { effects, last_call }) => {
+                self.last_stored_call = last_call.unwrap_or(self.last_stored_call);
+                effects.into_iter().try_for_each(|effect| self.carry_out(effect))
+            }
+            Err(error) => {
+                let cause = format!("this host cannot write to its disk ({error})");
+                let failure =
+                    FailureKind::Unreachable.because(cause, "free some space there; it resumes by itself");
+                self.start_afresh(Some(error.to_string()), &failure)
+            }
+        }
     }
 
     /// The node's memory is ahead of the disk, so it is replaced by one that knows only what was stored.
-    fn start_afresh(
-        &mut self,
-        disk_fault: Option<String>,
-        failure: &Failure,
-        last_stepped_call: CallId,
-    ) -> Result<u64, Failure> {
+    fn start_afresh(&mut self, disk_fault: Option<String>, failure: &Failure) -> Result<(), Failure> {
         tracing::error!("{failure}");
-        self.held = HeldWrites::default();
+        self.storing.take_next();
         for (id, caller) in std::mem::take(&mut self.callers) {
-            // A call from an earlier step may have had its write stored.
-            let kind = if id <= last_stepped_call { FailureKind::InDoubt } else { failure.kind };
+            let kind = if id <= self.last_stored_call { FailureKind::InDoubt } else { failure.kind };
             caller.send(Err(Failure { kind, ..failure.clone() })).ok();
         }
-        let loaded = self.store.load().map_err(|error| unusable(self.store.path(), &error))?;
+        let loaded = self
+            .storing
+            .store()
+            .load()
+            .map_err(|error| unusable(&self.host.folder.path(DATABASE), &error))?;
         self.node = self.host.boot(loaded, disk_fault);
         self.links.iter().for_each(|&host| drop(self.results.send(Input::LinkUp(host))));
         self.jobs.drop_checks();
         self.foreign.announce();
         self.sensors.ask(0);
-        Ok(0)
+        self.wake_at = 0;
+        Ok(())
     }
 
     fn carry_out(&mut self, effect: Effect) -> Result<(), Failure> {
@@ -306,7 +350,7 @@ impl Engine {
             Effect::Checkup(order) => self.checkup.carry_out(order),
             Effect::Foreign(order) => self.foreign.carry_out(order),
             Effect::ReadArchive { query, filter } => {
-                let (database, results) = (self.store.path().to_owned(), results());
+                let (database, results) = (self.host.folder.path(DATABASE), results());
                 tokio::task::spawn_blocking(move || {
                     let rows = archive::read(&database, &filter).map_err(|error| error.to_string());
                     results.send(Input::ArchiveRows { query, rows }).ok();
@@ -327,7 +371,7 @@ impl Engine {
             }
             Effect::Deliver(parcel) => {
                 let secret = match parcel.to {
-                    Destination::Webhook(id, _) => self.store.secret(id).ok(),
+                    Destination::Webhook(id, _) => self.storing.store().secret(id).ok(),
                     Destination::Terminals | Destination::Mail(_) => None,
                 };
                 let (errand, results) = (parcel.errand, results());
@@ -350,13 +394,14 @@ impl Engine {
             Effect::Job(order) => self.jobs.carry_out(order, &self.watched),
             Effect::ReadCommands { query, id } => {
                 let found = self
-                    .store
+                    .storing
+                    .store()
                     .commands_with_id(id)
                     .inspect_err(|error| tracing::warn!("a command cannot be read: {error}"));
                 self.results.send(Input::Commands { query, found: found.unwrap_or_default() }).ok();
             }
             Effect::ProbeDisk => {
-                if self.store.probe().is_ok() {
+                if self.storing.store().probe().is_ok() {
                     self.results.send(Input::DiskWorks).ok();
                 }
             }

@@ -108,7 +108,7 @@ pub async fn start(home: Home, options: Options) -> Result<Engine, Failure> {
     let reloads = Reloads::start(unlocked, options.flags, config, web)?;
     let host =
         Host { folder, job_files, settings: reloads.current(), running, key, membership, invite, addresses };
-    Ok(Engine::new(host, (store, loaded), (network, network_events), (calls, incoming), reloads))
+    Engine::new(host, (store, loaded), (network, network_events), (calls, incoming), reloads)
 }
 
 fn with_what_up_left(folder: &Folder, options: Options) -> Result<Options, Failure> {

@@ -87,6 +87,7 @@ impl World {
             machine.supervisors.values_mut().for_each(|supervisor| supervisor.lose_power());
             machine.processes.clone().into_iter().for_each(|pid| self.end_process(host, pid));
         } else if was_running {
+            machine.disk.lose_held(self.now);
             // The kernel closes its connections.
             for other in 0..self.hosts.len() {
                 if let Some(daemon) =
@@ -104,6 +105,7 @@ impl World {
     pub fn stop(&mut self, host: usize) {
         self.give(host, Input::Stopping);
         self.step(host);
+        self.hosts[host].disk.note_held(None);
         self.crash(host, false);
     }
 
@@ -168,6 +170,10 @@ impl World {
         let mut step = daemon.node.step(machine.clock.now(self.now), std::mem::take(&mut daemon.inputs));
         let wake_at = machine.clock.time_of(step.wake_at);
 
+        let (early, may_hold) = (step.take_early_effects(), step.may_hold_writes());
+        early.into_iter().for_each(|effect| self.carry_out(host, effect));
+        let machine = &mut self.hosts[host];
+
         // A crash falls before the commit, or after it and any number of the effects.
         // Most steps only send heartbeats, so one that writes is far likelier to be chosen.
         let odds = if step.commit.writes.is_empty() { 40 } else { 2 };
@@ -182,6 +188,7 @@ impl World {
         if step.commit.writes.iter().any(is_own) {
             machine.unseen_write_at.get_or_insert(self.now);
         }
+        machine.disk.note_held(may_hold.then_some(self.now));
         if let Err(cause) = machine.disk.commit(step.commit) {
             self.drop_daemon(host);
             return self.boot(host, Some(cause));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gpushare_api::Reservation;
-use gpushare_core::{ArchiveFilter, Commit, Write, books::BooksStart};
+use gpushare_core::{ArchiveFilter, Commit, Write, books::BooksStart, limits};
 use gpushare_crdt::{
     Blob, RequestId, RequestKey,
     ledger::{LedgerId, SignedChange},
@@ -97,6 +97,8 @@ pub struct Disk {
     durable: Database,
     /// Commits that the operating system has and the disk may not.
     unsynced: Vec<Vec<Write>>,
+    /// From which of those on a daemon would still hold them in memory, and since when.
+    held: Option<(usize, u64)>,
     pub is_full: bool,
     /// Keeps nothing, for long runs in which no host restarts.
     pub is_sink: bool,
@@ -120,6 +122,21 @@ impl Disk {
             self.lose_all_after(usize::MAX);
         }
         Ok(())
+    }
+
+    /// Before each commit: the time, if its writes may be held back.
+    pub fn note_held(&mut self, now: Option<u64>) {
+        self.held = now.map(|now| self.still_held(now).unwrap_or((self.unsynced.len(), now)));
+    }
+
+    fn still_held(&self, now: u64) -> Option<(usize, u64)> {
+        self.held.filter(|&(from, since)| from < self.unsynced.len() && now < since + limits::HELD_WRITES)
+    }
+
+    /// `kill -9`.
+    pub fn lose_held(&mut self, now: u64) {
+        self.unsynced.truncate(self.still_held(now).map_or(usize::MAX, |(from, _)| from));
+        self.held = None;
     }
 
     pub fn has_durably(&self, ledger: LedgerId) -> bool {

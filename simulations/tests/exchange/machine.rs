@@ -94,11 +94,9 @@ impl Machine {
             Event::Receive(packet) => {
                 let grants = self.facts.grants.len();
                 let effects = self.step(lab, vec![packet.input()], sent);
-                let is_pull =
-                    |effect: &_| matches!(effect, Effect::Send { message: Message::Pull { .. }, .. });
+                let is_answered = effects.iter().any(|effect| matches!(effect, Effect::Send { .. }));
+                self.past.holds_accept |= matches!(packet.gist, Gist::Accept(_)) && !is_answered;
                 self.past.holds_accept &= self.facts.grants.len() == grants;
-                self.past.holds_accept |=
-                    matches!(packet.gist, Gist::Accept(_)) && effects.iter().any(is_pull);
             }
             Event::Wish(index) => {
                 let wish = lab.case.wishes[index];

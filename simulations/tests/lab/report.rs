@@ -50,8 +50,13 @@ struct Lab {
 impl Lab {
     /// Shortly before a midnight, so that pages turn.
     fn new(seed: u64) -> Self {
-        let tuning =
-            Tuning { heartbeat_ms: HEARTBEAT_MS, silence_ms: 70_000, epoch_changes: 12, ended_kept: 1, ..Tuning::default() };
+        let tuning = Tuning {
+            heartbeat_ms: HEARTBEAT_MS,
+            silence_ms: 70_000,
+            epoch_changes: 12,
+            ended_kept: 1,
+            ..Tuning::default()
+        };
         let mut world = World::new(seed, &[4; HOSTS + 1], tuning);
         world.reading_interval_ms = Some(3 * HEARTBEAT_MS);
         world.hosts.iter_mut().for_each(|host| host.clock.set(0, 23 * HOUR_MS + 40 * MINUTE_MS as i64, 0));

@@ -13,7 +13,7 @@ use nix::{
 };
 
 use crate::{
-    Envelope, Failure, FailureKind, LONGEST_CALL_SECONDS, Reply,
+    Envelope, Failure, FailureKind, LONGEST_CALL_SECONDS,
     home::{Home, connect_shared},
     packed::{PackedReply, PackedWelcome},
 };
@@ -131,7 +131,7 @@ impl Local {
         }
     }
 
-    pub fn call(&mut self, envelope: &Envelope) -> Reply {
+    pub fn call(&mut self, envelope: &Envelope) -> Result<PackedReply, Failure> {
         let mut line =
             serde_json::to_vec(&PackedWelcome { envelope, packed: true }).expect("an envelope is plain data");
         line.push(b'\n');
@@ -148,11 +148,11 @@ impl Local {
         let answer =
             answer.map_err(|error| unanswered(&error, sent.is_ok() && envelope.call.changes_something()))?;
         self.open = Some((stream, Instant::now()));
-        serde_json::from_slice(&answer).map(PackedReply::unpack).unwrap_or_else(|error| {
-            Err(FailureKind::Failed.because(
+        serde_json::from_slice(&answer).map_err(|error| {
+            FailureKind::Failed.because(
                 format!("the daemon's answer makes no sense to this version of gpushare ({error})"),
                 "use the same version as the daemon",
-            ))
+            )
         })
     }
 }
@@ -209,8 +209,7 @@ mod tests {
     use std::{os::unix::net::UnixListener, thread};
 
     use super::*;
-    use crate::Answer;
-    use crate::Call;
+    use crate::{Answer, Call, Reply};
 
     fn listening() -> (tempfile::TempDir, UnixListener, Local) {
         let folder = tempfile::tempdir().unwrap();
@@ -231,7 +230,7 @@ mod tests {
     fn exchange(local: &mut Local, listener: &UnixListener, call: Call, answer: &str) -> Reply {
         thread::scope(|scope| {
             scope.spawn(|| serve_once(listener, answer));
-            local.call(&call.into())
+            local.call(&call.into())?.unpack()
         })
     }
 
@@ -261,7 +260,7 @@ mod tests {
     fn a_frozen_daemon_is_given_up_on() {
         let (_folder, _listener, mut local) = listening();
         local.patience = Duration::from_millis(20);
-        assert_eq!(local.call(&Call::Status.into()), Err(frozen()));
-        assert_eq!(local.call(&release().into()).unwrap_err().kind, FailureKind::InDoubt);
+        assert_eq!(local.call(&Call::Status.into()).err(), Some(frozen()));
+        assert_eq!(local.call(&release().into()).err().unwrap().kind, FailureKind::InDoubt);
     }
 }

@@ -10,7 +10,12 @@ pub use answers::{FromAnswer, unexpected};
 use local::Local;
 pub use saved_pass::PassFile;
 
-use crate::{API_VERSION, Answer, Call, Envelope, Failure, FailureKind, Reply, home::Home, remote::Remote};
+use crate::{
+    API_VERSION, Answer, Call, Envelope, Failure, FailureKind, Reply,
+    home::Home,
+    packed::{Packed, PackedReply},
+    remote::Remote,
+};
 
 /// Between tries at a daemon that is away.
 pub const RETRY: std::time::Duration = std::time::Duration::from_millis(200);
@@ -93,7 +98,16 @@ impl Client {
         T::from_answer(self.call(call)?)
     }
 
+    /// For a list of reservations that is only gone through once.
+    pub fn ask_for_list(&mut self, call: Call) -> Result<Packed, Failure> {
+        self.exchange(call)?.into_list()
+    }
+
     pub fn call(&mut self, call: Call) -> Reply {
+        self.exchange(call)?.unpack()
+    }
+
+    fn exchange(&mut self, call: Call) -> Result<PackedReply, Failure> {
         let Target { peer, as_user, .. } = self.target.clone();
         let route = Route::chosen(&mut self.route, &self.target)?;
         let envelope = Envelope { version: API_VERSION, peer, as_user, call };
@@ -110,7 +124,7 @@ impl Client {
                 if let Ok(Answer::Status(status)) = &reply {
                     file.refresh_contacts(status);
                 }
-                reply
+                Ok(reply.into())
             }
         }
     }

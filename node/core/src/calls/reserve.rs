@@ -91,6 +91,9 @@ impl Node {
         if let Some(process) = request.claim.tether {
             self.effects.push(Effect::WatchProcesses { id: request.id, process });
         }
+        if is_batch && !is_now {
+            self.keeper.rush.note_job(self.now.uptime);
+        }
         self.write(Record::Request(request));
         self.deputize(key.id);
         Ok(match is_now {

@@ -266,7 +266,8 @@ impl Node {
             Some(open) if open.request != request => {}
             Some(open) => {
                 if !std::mem::replace(&mut open.accepted, true) {
-                    open.resend_at = 0;
+                    // The binding follows once it is on the keeper's disk.
+                    open.resend_at = self.now.uptime + limits::RESEND;
                     self.begin_check(offer, command);
                 }
             }

@@ -14,6 +14,7 @@ mod reclaim;
 mod recovery;
 mod replication;
 mod rotation;
+mod rush;
 mod succession;
 
 pub(crate) use forwarding::{Forwarding, Outgoing};
@@ -87,7 +88,7 @@ impl Node {
     pub(crate) fn exchange(&mut self, from: HostId, message: Message) {
         match message {
             Message::Offer { request, offer, cards } => {
-                self.on_offer(request, Part { host: from, offer, cards })
+                self.on_offer_in_turn(request, Part { host: from, offer, cards })
             }
             Message::Noted(offer) => self.on_noted(from, offer),
             Message::Accept { request, offer, command } => self.on_accept(from, request, offer, command),

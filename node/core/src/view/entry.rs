@@ -236,6 +236,12 @@ impl View {
     /// The copy of a request that users should see.
     pub fn current(&self, key: RequestKey) -> Option<Entry<'_>> {
         let entry = self.entry(key)?;
+        if entry
+            .request
+            .is_some_and(|request| !request.claim.may_requeue() && request.keeping.taken_from.is_none())
+        {
+            return Some(entry);
+        }
         let original = entry
             .request
             .and_then(|request| request.keeping.taken_from)
