@@ -8,7 +8,7 @@ impl Node {
     /// The same for two nodes with one [`Boot`](crate::Boot) configuration only if they act alike from now on.
     ///
     /// Clocks, deadlines and serials are in it exactly. A ledger is in it as a digest of its signed changes,
-    /// which fix its Automerge document. Only the counts of dropped messages, which decide nothing, are not.
+    /// which fix its Automerge document. Only counts, which decide nothing, are not.
     pub fn fingerprint(&self) -> String {
         // Without `..`, so that a new field cannot be forgotten here.
         #[rustfmt::skip]
@@ -23,7 +23,7 @@ impl Node {
             key: _, lab: _, name: _, version: _, tuning: _, execution: _, services: _,
             // Empty between steps.
             effects: _, own_messages: _,
-            dropped: _,
+            dropped: _, planner_steps: _,
         } = self;
         let log = |&host| {
             (host, self.received(host), encoding::digest(&self.changes_after(host, Position::default())))

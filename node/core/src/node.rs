@@ -1,6 +1,9 @@
 //! One host: its state, and the order in which a step does things.
 
-use std::net::SocketAddr;
+use std::{
+    net::SocketAddr,
+    sync::{Arc, atomic::AtomicUsize},
+};
 
 use gpushare_api::{Dropped, Failure};
 use gpushare_crdt::{Epoch, HostId, LabId, SecretKey, ledger::Rejection, records::Contact};
@@ -86,6 +89,7 @@ pub struct Node {
     pub(crate) forwarding: Forwarding,
     pub(crate) calls: Calls,
     pub(crate) dropped: Dropped,
+    pub(crate) planner_steps: Arc<AtomicUsize>,
 
     // The step in progress.
     pub(crate) now: Now,
@@ -148,6 +152,7 @@ impl Node {
             forwarding: Forwarding::default(),
             calls: Calls::new(rng.random()),
             dropped: Dropped::default(),
+            planner_steps: Arc::default(),
             now,
             effects: Vec::new(),
             replan: false,

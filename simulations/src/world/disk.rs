@@ -99,6 +99,7 @@ pub struct Disk {
     unsynced: Vec<Vec<Write>>,
     /// From which of those on a daemon would still hold them in memory, and since when.
     held: Option<(usize, u64)>,
+    pub syncs: u64,
     pub is_full: bool,
     /// Keeps nothing, for long runs in which no host restarts.
     pub is_sink: bool,
@@ -119,6 +120,7 @@ impl Disk {
         }
         self.unsynced.push(commit.writes);
         if commit.sync {
+            self.syncs += 1;
             self.lose_all_after(usize::MAX);
         }
         Ok(())

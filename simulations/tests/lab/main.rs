@@ -2,6 +2,7 @@
 
 mod admin;
 mod beside;
+mod costs;
 mod doctor;
 mod health;
 mod report;

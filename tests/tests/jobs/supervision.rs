@@ -170,3 +170,33 @@ fn a_fence_under_cgroup_v1_leaves_a_job_only_its_own_devices() {
 fn a_fence_under_cgroup_v2_leaves_a_job_only_its_own_devices() {
     fence_under(" cgroup2 ", "cgroup");
 }
+
+#[test]
+fn the_process_that_forks_supervisors_is_replaced_if_killed_and_takes_no_job_with_it() {
+    let [host] = Lab::new().hosts(2);
+    submit(&host, "", "cut -d' ' -f4 /proc/$PPID/stat > nursery; pause; echo first");
+    kill_9(&written(&host, "nursery"));
+    assert_eq!(output(&host, id(&shell(&host, "submit", "echo second").json())), "second\n");
+    resume(&host);
+    assert_eq!(output(&host, "job"), "first\n");
+}
+
+#[test]
+fn a_job_ignores_no_signal_that_its_daemon_was_started_to_ignore() {
+    let lab = Lab::new();
+    let launcher = ["sh", "-c", r#"trap '' USR1 QUIT CHLD; exec "$0" "$@""#].map(Into::into);
+    let host =
+        lab.host("gpu01").gpus(1).launcher(launcher.into_iter().chain([gpushare_tests::binary()])).start();
+    let job = host.cli("submit -- grep SigIgn /proc/self/status").json();
+    let ignored =
+        u64::from_str_radix(output(&host, id(&job)).trim_start_matches("SigIgn:").trim(), 16).unwrap();
+    // The C library keeps the two signals above these for itself.
+    assert_eq!(ignored & 0x7fff_ffff, 0);
+}
+
+#[test]
+fn a_program_without_a_first_line_is_run_by_the_shell() {
+    let [host] = Lab::new().hosts(1);
+    prepare(host.lab(), "echo 'echo plain' > plain; chmod +x plain");
+    assert_eq!(output(&host, id(&host.cli("submit -- ./plain").json())), "plain\n");
+}

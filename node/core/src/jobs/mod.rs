@@ -54,7 +54,7 @@ impl Node {
             // A host that does not serve yet follows its jobs again when it does.
             _ if !self.is_serving() => {}
             JobNews::Checked { offer, result } => self.on_job_checked(offer, result),
-            JobNews::Ended { offer, exit } => self.on_job_ended(offer, exit),
+            JobNews::Ended { offer, exit } => self.on_job_ended_in_turn(offer, exit),
         }
     }
 

@@ -146,7 +146,7 @@ alive too. That one has been stopped. Check any files that both may have written
         self.effects.extend(attempt_of(grant).map(|attempt| Effect::Job(JobOrder::Forget(attempt))));
     }
 
-    pub(super) fn on_job_ended(&mut self, offer: OfferId, exit: Exit) {
+    pub(crate) fn on_job_ended(&mut self, offer: OfferId, exit: Exit) {
         if let Some(grant) = self.view.grant(self.me, offer).filter(|grant| grant.is_live()) {
             self.end_command(grant.clone(), exit, Outcome::Lost);
         }

@@ -47,6 +47,8 @@ pub struct Plan {
     pub decisions: Vec<Decision>,
     /// When a booking's start or a drain's end may let something start, though nothing has ended.
     pub changes_at: Option<Timestamp>,
+    /// What it took, in looks at a card or a request.
+    pub steps: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -112,13 +114,15 @@ pub fn plan<'a>(lab: &'a Lab<'a>, line: Vec<Waiting<'a>>, now: Timestamp, depth:
             });
         }
     }
+    let mut steps = timeline.work;
     if is_explained {
-        forecast(timeline, standings, &line, left, depth, &mut decisions);
+        steps += forecast(timeline, standings, &line, left, depth, &mut decisions);
     }
-    Plan { decisions, changes_at }
+    Plan { decisions, changes_at, steps }
 }
 
 /// Gives the decisions the starts that later rounds will. `left` has the place of each in `line` and in `decisions`.
+/// Returns what that cost.
 fn forecast<'a>(
     mut timeline: Timeline<'a>,
     mut standings: Standings<'a>,
@@ -126,7 +130,7 @@ fn forecast<'a>(
     left: Vec<(usize, usize)>,
     depth: Depth,
     decisions: &mut [Decision],
-) {
+) -> usize {
     let (budget, most) = if depth == Depth::Everything { BRIEF } else { THOROUGH };
     let is_wanted = |at: usize| depth == Depth::StartOf(line[at].key);
     let (mut open, mut decision_of) = (Vec::new(), vec![0; line.len()]);
@@ -163,6 +167,8 @@ fn forecast<'a>(
             }
         }
         has_started = !started.is_empty();
-        open.retain(|at| !started.contains(at));
+        started.sort_unstable();
+        open.retain(|at| started.binary_search(at).is_err());
     }
+    timeline.work
 }

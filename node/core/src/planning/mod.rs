@@ -2,7 +2,10 @@
 
 mod lab;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::atomic::Ordering,
+};
 
 use gpushare_api::{Priority, Reason, policy};
 use gpushare_crdt::{
@@ -92,7 +95,14 @@ impl Node {
     }
 
     pub(crate) fn plan(&self, line: Vec<Waiting>, depth: Depth) -> Plan {
-        plan(&self.lab_for(&line, Lending::Preemptible), line, self.now.wall, depth)
+        let plan = plan(&self.lab_for(&line, Lending::Preemptible), line, self.now.wall, depth);
+        self.planner_steps.fetch_add(plan.steps, Ordering::Relaxed);
+        plan
+    }
+
+    /// The sum of [`Plan::steps`] for offers and answers since it booted, by which tests guard what a job costs.
+    pub fn planner_steps(&self) -> usize {
+        self.planner_steps.load(Ordering::Relaxed)
     }
 
     fn planned_millis(&self, key: RequestKey, request: &Request) -> u64 {

@@ -47,6 +47,7 @@ struct BackOff {
 pub(crate) struct Granter {
     pub offers: BTreeMap<OfferId, Offer>,
     offers_made: u64,
+    pub(super) rush: super::rush::Rush<(OfferId, crate::Exit)>,
     /// When each grant that waits for the word to start lapses.
     pub(super) pending: BTreeMap<OfferId, u64>,
     back_offs: BTreeMap<HostId, BackOff>,

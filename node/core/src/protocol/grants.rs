@@ -66,6 +66,9 @@ impl Node {
         let term = millis.map(|millis| self.term(millis.div_ceil(1000), millis));
         let grant = Grant { starts: self.now.wall, term, run: Run { pending: false, ..grant.run }, ..grant };
         self.write(Record::Grant(grant.clone()));
+        if grant.claim.job.is_some() {
+            self.granter.rush.note_job(self.now.uptime);
+        }
         self.follow_job(&grant);
         self.tell_of_turn(&grant, request);
     }

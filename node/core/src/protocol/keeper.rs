@@ -25,7 +25,7 @@ pub(crate) struct Keeper {
     /// Requests whose grant has ended, and when that is written here at the latest. Every reader sees the end in
     /// the grant, so the record waits to share a later change's signature and sync.
     unrecorded: BTreeMap<RequestId, u64>,
-    pub(crate) rush: super::rush::Rush,
+    pub(crate) rush: super::rush::Rush<(RequestId, Part)>,
 }
 
 impl Keeper {
