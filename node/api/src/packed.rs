@@ -137,7 +137,7 @@ mod tests {
     fn a_long_queue_comes_back_whole_from_a_fraction_of_its_bytes() {
         let waiting = |place: u32| {
             serde_json::from_value(json!({
-                "id": format!("job{place:05}"), "user": (["ann", "bob", "cho"][place as usize % 3]), "state": "queued",
+                "id": format!("tsk{place:05}"), "user": (["ann", "bob", "cho"][place as usize % 3]), "state": "queued",
                 "gpus": [], "name": format!("lr-{place}"), "kind": "job", "asked": {"hosts": []}, "keeper": "gpu01",
                 "submitted": Timestamp::from_millis(place.into()), "place_in_line": place,
                 "duration_s": (place % 100 == 0).then_some(place),

@@ -6,7 +6,15 @@
 
 #![allow(unsafe_code, non_snake_case)]
 
-use std::{env, fs, io::Write, path::Path, process, sync::Mutex, thread, time::Duration};
+use std::{
+    env, fs,
+    io::Write,
+    path::Path,
+    process,
+    sync::{Arc, Mutex, OnceLock},
+    thread,
+    time::Duration,
+};
 
 use crate::{DEVICE, SCENARIO_VARIABLE, scenario::*};
 
@@ -119,11 +127,24 @@ fn next_event(scenario: &Scenario, set: usize) -> Option<Event> {
     Some(Event { device: *device, kind: XID_EVENT, data, instances: [u32::MAX; 2] })
 }
 
+fn scenario() -> Result<Arc<Scenario>, u32> {
+    static UNCHANGING: OnceLock<Arc<Scenario>> = OnceLock::new();
+    if let Some(scenario) = UNCHANGING.get() {
+        return Ok(scenario.clone());
+    }
+    let file = env::var_os(SCENARIO_VARIABLE).and_then(|path| fs::read(path).ok());
+    let scenario: Scenario = serde_json::from_slice(&file.ok_or(DRIVER_NOT_LOADED)?).or(Err(UNKNOWN))?;
+    Ok(if scenario.never_changes {
+        UNCHANGING.get_or_init(|| scenario.into()).clone()
+    } else {
+        scenario.into()
+    })
+}
+
 /// Reads the scenario, and suffers whatever fault it has for this call.
-fn enter(call: &str, handle: Option<Handle>) -> Result<Scenario, u32> {
+fn enter(call: &str, handle: Option<Handle>) -> Result<Arc<Scenario>, u32> {
     loop {
-        let file = env::var_os(SCENARIO_VARIABLE).and_then(|path| fs::read(path).ok());
-        let scenario: Scenario = serde_json::from_slice(&file.ok_or(DRIVER_NOT_LOADED)?).or(Err(UNKNOWN))?;
+        let scenario = scenario()?;
         let faults = match handle {
             Some(handle) => &handle.find(&scenario).ok_or(INVALID_ARGUMENT)?.faults,
             None => &scenario.faults,
@@ -142,7 +163,7 @@ fn system(call: &str, answer: impl FnOnce(&Scenario) -> Status) -> u32 {
 }
 
 fn device(call: &str, handle: Handle, answer: impl FnOnce(&Card, &Scenario) -> Status) -> u32 {
-    let answer = |scenario| answer(handle.find(&scenario).ok_or(INVALID_ARGUMENT)?, &scenario);
+    let answer = |scenario: Arc<Scenario>| answer(handle.find(&scenario).ok_or(INVALID_ARGUMENT)?, &scenario);
     enter(call, Some(handle)).and_then(answer).err().unwrap_or(0)
 }
 
@@ -198,7 +219,8 @@ system_calls! {
     nvmlEventSetFree(_set: usize) |_| Ok(());
     nvmlEventSetWait_v2(set: usize, out: Out<Event>, millis: u32) |host| {
         let Some(event) = next_event(host, set) else {
-            thread::sleep(Duration::from_millis(millis.min(LONGEST_WAIT_MS).into()));
+            let millis = if host.never_changes { millis } else { millis.min(LONGEST_WAIT_MS) };
+            thread::sleep(Duration::from_millis(millis.into()));
             return Err(TIMEOUT);
         };
         out.set(event)

@@ -35,6 +35,8 @@ pub struct Scenario {
     pub cuda_version: i32,
     /// The `_v3` process calls write 32-byte records, as three of the 535 drivers do.
     pub long_v3_records: bool,
+    /// It is read only once, and a wait for events lasts its whole time. So a benchmark does not measure the fake.
+    pub never_changes: bool,
     /// For calls that name no card.
     pub faults: Faults,
     pub cards: Vec<Card>,
@@ -46,6 +48,7 @@ impl Scenario {
             driver_version: "550.54.15".into(),
             cuda_version: 12040,
             long_v3_records: false,
+            never_changes: false,
             faults: Faults::new(),
             cards: (0..cards).map(Card::idle).collect(),
         }

@@ -15,7 +15,7 @@ use crate::{
     race::whole,
 };
 
-const SETTLING: Duration = Duration::from_secs(20);
+const SETTLING: Duration = Duration::from_secs(10);
 const WATCHED: Duration = Duration::from_secs(30);
 
 /// Of one host, with its reader.

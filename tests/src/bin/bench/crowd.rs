@@ -15,7 +15,8 @@ use nix::{time::clock_getcpuclockid, unistd::Pid};
 pub fn start(count: usize) -> Vec<Daemon> {
     eprintln!("starting {count} daemons");
     let lab = Lab::new();
-    let driver = Install::new(&lab.new_folder("driver"), Scenario::idle(8));
+    let driver =
+        Install::new(&lab.new_folder("driver"), Scenario { never_changes: true, ..Scenario::idle(8) });
     driver.add_library(&[]);
     let start = |number| {
         let setup = lab.host(&format!("gpu{number:03}"));

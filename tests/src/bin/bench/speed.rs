@@ -1,17 +1,21 @@
 //! The race against tuned Slurm and task-spooler.
 
-use std::{env, fs, path::Path, process::Command};
+use std::{env, fs, path::Path, process::Command, time::Duration};
 
 use gpushare_tests::shared;
+use nix::sys::signal::{Signal, kill};
 use tempfile::TempDir;
 
 use crate::{
     chart,
     contenders::{Gpushare, INSIDE_SLURM, Spooler, output},
+    crowd,
     figures::{Goals, Spread, time},
     floors::Floors,
     race::{self, Times},
 };
+
+const COLD_STARTS: usize = 50;
 
 pub struct Row {
     pub what: &'static str,
@@ -22,9 +26,9 @@ pub struct Row {
 }
 
 pub const ROWS: [Row; 6] = [
-    Row { what: "`run -- true`, end to end", goal: 3.0, floor: [2.0, 3.0, 1.0] },
-    Row { what: "Submit to start", goal: 40.0, floor: [3.0, 2.0, 0.5] },
-    Row { what: "Gap between two jobs on one GPU", goal: 5.0, floor: [2.0, 1.0, 1.0] },
+    Row { what: "`run -- true`, end to end", goal: 3.0, floor: [2.0, 4.0, 2.0] },
+    Row { what: "Submit to start", goal: 40.0, floor: [3.0, 3.0, 1.5] },
+    Row { what: "Gap between two jobs on one GPU", goal: 5.0, floor: [2.0, 2.0, 1.0] },
     Row { what: "500 no-op jobs, until all are done", goal: 4.0, floor: [500.0, 500.0, 0.0] },
     Row { what: "`queue` with 1,000 waiting", goal: 2.0, floor: [1.0, 0.0, 0.0] },
     Row { what: "`status`", goal: 1.0, floor: [1.0, 0.0, 0.0] },
@@ -33,7 +37,10 @@ pub const ROWS: [Row; 6] = [
 pub fn measure(goals: &mut Goals) {
     let floors = Floors::measure();
     eprintln!("gpushare");
-    let ours = race::run(&mut Gpushare::start());
+    let mut lab = Gpushare::start();
+    let ours = race::run(&mut lab);
+    let cold = Spread::of((0..COLD_STARTS).map(|turn| cold_start(&lab, turn)));
+    drop(lab);
     // For quick rounds of tuning.
     let has_rivals = env::var_os("GPUSHARE_BENCH_NO_RIVALS").is_none();
     let slurm = has_rivals.then(slurm).flatten().unwrap_or_default();
@@ -52,11 +59,20 @@ pub fn measure(goals: &mut Goals) {
         });
         println!("| {what} | {floor} | {} | {compared} |", times.join(" | "));
     }
+    goals.note("Submit to start on a host that has had no job for 20 s", cold);
     floors.note(goals);
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/performance.svg");
     fs::create_dir_all(file.parent().unwrap()).unwrap();
     fs::write(file, chart::draw([("gpushare", ours), ("Tuned Slurm", slurm), ("task-spooler", spooler)]))
         .unwrap();
+}
+
+/// Such a host must first start the process that forks supervisors. Ending it spares the wait.
+fn cold_start(lab: &Gpushare, turn: usize) -> Duration {
+    for child in lab.hosts.iter().flat_map(|host| crowd::processes(host).split_off(1)) {
+        kill(child, Signal::SIGKILL).ok();
+    }
+    race::submit_to_start(lab, turn)
 }
 
 fn spooler() -> Option<Times> {
