@@ -90,7 +90,10 @@ impl Contender for Gpushare {
     }
 
     fn clear(&mut self) {
-        let queue = self.hosts[0].cli("queue").json();
+        let runs_a_job = |row: &serde_json::Value| row["kind"] == "job" && row["state"] == "active";
+        let queue = gpushare_tests::eventually_some("the last job has ended", || {
+            Some(self.hosts[0].cli("queue").json()).filter(|queue| !queue.as_array().unwrap().iter().any(runs_a_job))
+        });
         // From the back, so that nothing starts meanwhile.
         let ids = queue.as_array().unwrap().iter().rev().map(|row| row["id"].as_str().unwrap());
         let mut cancel = self.command("cancel");

@@ -63,16 +63,17 @@ pub fn old_age(goals: &mut Goals) {
         sleep(RESTING);
         let words = ["history".into(), format!("show {first}"), "report".into()];
         let times = words.map(|words| Spread::over(50, || whole(old.command(&words))).median);
-        (took / count as u32, times, Disk::of(&old.hosts[0]))
+        (took / count as u32, times, Disk::of(&old.hosts), largest(&old))
     });
-    let [(early_pace, early, early_disk), (late_pace, late, disk)] = looks;
+    let [(early_pace, early, early_disk, early_memory), (late_pace, late, disk, memory)] = looks;
     let paces = [early_pace, late_pace].map(|pace| pace.as_secs_f64() * 1000.0);
     goals.ratio(&format!("From {} ended jobs to {jobs}: time for each job", jobs / 10), paces, time, 1.2);
     for (at, what) in ["`history`", "`show` of the first job", "`report`"].into_iter().enumerate() {
         goals.ratio(what, [early[at], late[at]], time, 10.0);
     }
-    goals.note("The keeper's archive", format!("{} to {}", size(early_disk.archive), size(disk.archive)));
-    goals.ratio("The rest of its folder", [early_disk.rest, disk.rest], size, 1.2);
+    goals.ratio("Resident memory", [early_memory, memory], size, 10.0);
+    goals.note("The four archives", format!("{} to {}", size(early_disk.archive), size(disk.archive)));
+    goals.ratio("The rest of the four folders", [early_disk.rest, disk.rest], size, 1.2);
 
     eprintln!("comparing it with a fresh lab");
     let mut labs = [Gpushare::start(), old];
@@ -115,12 +116,16 @@ struct Disk {
 }
 
 impl Disk {
-    fn of(host: &Daemon) -> Self {
-        let database = rusqlite::Connection::open(host.home().join("state.db")).unwrap();
-        let query = "SELECT sum(pgsize) FROM dbstat JOIN sqlite_schema USING (name)
-                     WHERE tbl_name IN ('archive', 'pages', 'days')";
-        let archive: f64 = database.query_row(query, [], |row| row.get(0)).unwrap();
-        Self { archive: archive / 1e6, rest: (bytes_in(&host.home()) as f64 - archive) / 1e6 }
+    fn of(hosts: &[Daemon]) -> Self {
+        let archive_of = |host: &Daemon| {
+            let database = rusqlite::Connection::open(host.home().join("state.db")).unwrap();
+            let query = "SELECT sum(pgsize) FROM dbstat JOIN sqlite_schema USING (name)
+                         WHERE tbl_name IN ('archive', 'pages', 'days')";
+            database.query_row(query, [], |row| row.get::<_, f64>(0)).unwrap()
+        };
+        let archive: f64 = hosts.iter().map(archive_of).sum();
+        let all: u64 = hosts.iter().map(|host| bytes_in(&host.home())).sum();
+        Self { archive: archive / 1e6, rest: (all as f64 - archive) / 1e6 }
     }
 }
 

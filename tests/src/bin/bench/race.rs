@@ -18,6 +18,8 @@ pub const RUNS: usize = 200;
 pub const BURST: usize = 500;
 const BURSTS: usize = 5;
 const STARTS: usize = 100;
+/// By one without a timer: runs with those to warm up, starts, gaps and bursts.
+pub const JOBS_RUN: usize = RUNS + 3 + STARTS + STARTS + 1 + BURSTS * BURST;
 /// For a scheduler whose every start takes half a second.
 const SLOW_STARTS: usize = 30;
 const SLOW_BURSTS: usize = 3;

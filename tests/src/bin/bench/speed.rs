@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use crate::{
     chart,
-    contenders::{Gpushare, INSIDE_SLURM, Spooler, output},
+    contenders::{Contender, Gpushare, INSIDE_SLURM, Spooler, output},
     crowd,
     figures::{Goals, Spread, time},
     floors::Floors,
@@ -40,6 +40,10 @@ pub fn measure(goals: &mut Goals) {
     let mut lab = Gpushare::start();
     let ours = race::run(&mut lab);
     let cold = Spread::of((0..COLD_STARTS).map(|turn| cold_start(&lab, turn)));
+    let history = lab.hosts[0].cli("history --limit 100000").json();
+    let completed = history.as_array().unwrap().iter().filter(|row| row["outcome"] == "completed");
+    assert_eq!(completed.count(), race::JOBS_RUN + COLD_STARTS, "every job that was timed has succeeded");
+    let mixed = mixed_queue(&mut lab);
     drop(lab);
     // For quick rounds of tuning.
     let has_rivals = env::var_os("GPUSHARE_BENCH_NO_RIVALS").is_none();
@@ -60,6 +64,7 @@ pub fn measure(goals: &mut Goals) {
         println!("| {what} | {floor} | {} | {compared} |", times.join(" | "));
     }
     goals.note("Submit to start on a host that has had no job for 20 s", cold);
+    goals.note("`queue` with 1,000 waiting of 20 users, in many sizes and lengths", mixed);
     floors.note(goals);
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/performance.svg");
     fs::create_dir_all(file.parent().unwrap()).unwrap();
@@ -73,6 +78,16 @@ fn cold_start(lab: &Gpushare, turn: usize) -> Duration {
         kill(child, Signal::SIGKILL).ok();
     }
     race::submit_to_start(lab, turn)
+}
+
+fn mixed_queue(lab: &mut Gpushare) -> Spread {
+    lab.take_all_but(0);
+    for job in 0..1000 {
+        let (user, gpus, hours) = (job % 20, 1 + job % 3, 1 + job % 7);
+        let flags = format!("--as user{user} -g {gpus} --for {hours}h --name sweep-{job} --host gpu[02-04]");
+        race::whole(lab.command(&format!("submit {flags} -- true")));
+    }
+    Spread::over(race::RUNS, || race::whole(lab.command("queue")))
 }
 
 fn spooler() -> Option<Times> {
