@@ -1,7 +1,7 @@
 //! A long list of reservations on the local socket. Most rows of a queue differ only in a few fields, and reading
 //! all the rest for each would take longer than making and showing the list.
 
-use std::mem::take;
+use std::{collections::BTreeMap, mem::take};
 
 use gpushare_crdt::{RequestId, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use crate::{
     client::{FromAnswer, unexpected},
 };
 
-/// How many of the latest kinds a row is compared with.
+/// How many of its user's latest kinds a row is compared with.
 const KINDS_TRIED: usize = 16;
 
 /// A call from a client that reads [`PackedReply`]. A daemon that does not know the field answers as usual.
@@ -36,7 +36,7 @@ pub struct Packed {
     rows: Vec<Row>,
 }
 
-/// The place of its kind, and what it has of its own: id, name, note, submission in milliseconds, place in line,
+/// The place of its kind, and what it has of its own: id, name, note, length, submission in milliseconds, place in line,
 /// and expected start and cards.
 #[derive(Serialize, Deserialize)]
 struct Row(
@@ -44,6 +44,7 @@ struct Row(
     Option<RequestId>,
     Option<String>,
     Option<String>,
+    Option<u64>,
     i64,
     Option<u32>,
     Option<Timestamp>,
@@ -88,20 +89,26 @@ impl From<Reply> for PackedReply {
 impl Packed {
     pub fn of(list: Vec<Reservation>) -> Self {
         let (mut kinds, mut rows) = (Vec::new(), Vec::with_capacity(list.len()));
+        let mut kinds_by_user = BTreeMap::<String, Vec<usize>>::new();
         for mut rest in list {
             let mut row = Row(
                 kinds.len(),
                 rest.id.take(),
                 rest.name.take(),
                 rest.note.take(),
+                rest.duration_s.take(),
                 take(&mut rest.submitted).millis(),
                 rest.place_in_line.take(),
                 rest.expected_start.take(),
                 take(&mut rest.expected_gpus),
             );
-            match (0..kinds.len()).rev().take(KINDS_TRIED).find(|&at| kinds[at] == rest) {
-                Some(at) => row.0 = at,
-                None => kinds.push(rest),
+            let own = kinds_by_user.get(&rest.user).into_iter().flatten();
+            match own.rev().take(KINDS_TRIED).find(|&&at| kinds[at] == rest) {
+                Some(&at) => row.0 = at,
+                None => {
+                    kinds_by_user.entry(rest.user.clone()).or_default().push(kinds.len());
+                    kinds.push(rest);
+                }
             }
             rows.push(row);
         }
@@ -118,8 +125,9 @@ impl Packed {
 
     /// Shows each row in turn, without making a copy for any.
     pub fn for_each(mut self, mut visit: impl FnMut(&Reservation)) {
-        for Row(kind, id, name, note, submitted, place, start, gpus) in self.rows {
+        for Row(kind, id, name, note, length, submitted, place, start, gpus) in self.rows {
             let row = &mut self.kinds[kind];
+            row.duration_s = length;
             (row.id, row.name, row.note, row.submitted) = (id, name, note, Timestamp::from_millis(submitted));
             (row.place_in_line, row.expected_start, row.expected_gpus) = (place, start, gpus);
             visit(row);
@@ -137,7 +145,7 @@ mod tests {
     fn a_long_queue_comes_back_whole_from_a_fraction_of_its_bytes() {
         let waiting = |place: u32| {
             serde_json::from_value(json!({
-                "id": format!("tsk{place:05}"), "user": (["ann", "bob", "cho"][place as usize % 3]), "state": "queued",
+                "id": format!("tsk{place:05}"), "user": format!("user{}", place % 30), "state": "queued",
                 "gpus": [], "name": format!("lr-{place}"), "kind": "job", "asked": {"hosts": []}, "keeper": "gpu01",
                 "submitted": Timestamp::from_millis(place.into()), "place_in_line": place,
                 "duration_s": (place % 100 == 0).then_some(place),
@@ -147,7 +155,7 @@ mod tests {
         };
         let reply: Reply = Ok(Answer::Reservations((1..=1000).map(waiting).collect()));
         let (plain, packed) = (json!(reply).to_string(), json!(PackedReply::pack(reply.clone())).to_string());
-        assert!(packed.len() * 8 < plain.len(), "{} of {} bytes", packed.len(), plain.len());
+        assert!(packed.len() * 6 < plain.len(), "{} of {} bytes", packed.len(), plain.len());
         for line in [plain, packed] {
             assert_eq!(serde_json::from_str::<PackedReply>(&line).unwrap().unpack(), reply);
         }
@@ -155,7 +163,7 @@ mod tests {
 
     #[test]
     fn a_row_of_no_kind_is_a_failure() {
-        let line = r#"{"Packed":{"kinds":[],"rows":[[0,null,null,null,0,null,null,[]]]}}"#;
+        let line = r#"{"Packed":{"kinds":[],"rows":[[0,null,null,null,null,0,null,null,[]]]}}"#;
         assert_eq!(serde_json::from_str::<PackedReply>(line).unwrap().unpack(), Err(unexpected()));
     }
 }

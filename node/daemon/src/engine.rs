@@ -1,7 +1,8 @@
-//! The loop around the core: gather what has arrived, step, commit, and only then carry out the effects.
+//! The loop around the core: gather what has arrived, step, and carry out the effects once the commit is stored.
 
 mod host;
 mod readings;
+mod resting;
 mod storing;
 
 use std::{
@@ -25,6 +26,7 @@ use tokio::{
 pub use self::host::Host;
 use self::{
     readings::Readings,
+    resting::Resting,
     storing::{Released, Storing},
 };
 use crate::{
@@ -46,8 +48,6 @@ use crate::{
 
 /// Inputs taken from each source for one step. They share one signature and one sync.
 pub const INPUTS_PER_STEP: usize = 128;
-/// From a step that did some work until the memory that it left free goes back to the system, in milliseconds.
-const GIVE_BACK_AFTER: u64 = 5000;
 
 pub struct Engine {
     host: Host,
@@ -55,7 +55,7 @@ pub struct Engine {
     /// The uptime of its next step, if nothing arrives.
     wake_at: u64,
     storing: Storing,
-    give_back_at: Option<u64>,
+    resting: Resting,
     network: Network,
     network_events: mpsc::Receiver<Event>,
     calls: mpsc::Sender<Incoming>,
@@ -66,7 +66,8 @@ pub struct Engine {
     results: mpsc::UnboundedSender<Input>,
     result_events: mpsc::UnboundedReceiver<Input>,
 
-    callers: BTreeMap<CallId, oneshot::Sender<Reply>>,
+    /// Each with whether its call changes something.
+    callers: BTreeMap<CallId, (oneshot::Sender<Reply>, bool)>,
     last_call: CallId,
     /// Calls up to this one may have had a write stored.
     last_stored_call: CallId,
@@ -101,7 +102,7 @@ impl Engine {
             host,
             wake_at: 0,
             storing,
-            give_back_at: None,
+            resting: Resting::default(),
             network,
             network_events,
             calls,
@@ -256,7 +257,7 @@ impl Engine {
             inputs.extend(lab_keys::secrets(&self.host.folder).into_iter().map(Input::LabKey));
         }
         self.last_call.0 += 1;
-        self.callers.insert(self.last_call, reply);
+        self.callers.insert(self.last_call, (reply, envelope.call.changes_something()));
         inputs.push(Input::Call { id: self.last_call, origin, envelope: Box::new(envelope) });
     }
 
@@ -269,12 +270,8 @@ impl Engine {
             return self.start_afresh(None, &failure);
         };
         self.wake_at = step.wake_at;
-        if !step.commit.writes.is_empty() || self.last_call != self.last_stored_call {
-            self.give_back_at.get_or_insert(now.uptime + GIVE_BACK_AFTER);
-        }
-        if self.give_back_at.take_if(|at| *at <= now.uptime).is_some() {
-            gpushare_runner::memory::give_back();
-        }
+        let has_worked = !step.commit.writes.is_empty() || self.last_call != self.last_stored_call;
+        self.resting.note_step(has_worked, now.uptime);
         step.take_early_effects().into_iter().try_for_each(|effect| self.carry_out(effect))?;
         let released = self.storing.add(step, self.last_call, now.uptime);
         self.release(Ok(released))
@@ -312,9 +309,16 @@ impl Engine {
     fn start_afresh(&mut self, disk_fault: Option<String>, failure: &Failure) -> Result<(), Failure> {
         tracing::error!("{failure}");
         self.storing.take_next();
-        for (id, caller) in std::mem::take(&mut self.callers) {
-            let kind = if id <= self.last_stored_call { FailureKind::InDoubt } else { failure.kind };
-            caller.send(Err(Failure { kind, ..failure.clone() })).ok();
+        for (id, (caller, changes_something)) in std::mem::take(&mut self.callers) {
+            let failure = match (id <= self.last_stored_call, changes_something) {
+                (true, true) => FailureKind::InDoubt.because(
+                    format!("{}, so this may or may not have been done", failure.cause),
+                    format!("look at `gpushare queue` before you repeat it, and {}", failure.next_step),
+                ),
+                (true, false) => Failure { kind: FailureKind::InDoubt, ..failure.clone() },
+                (false, _) => failure.clone(),
+            };
+            caller.send(Err(failure)).ok();
         }
         let loaded = self
             .storing
@@ -335,7 +339,7 @@ impl Engine {
         match effect {
             Effect::Send { to, message } => self.network.send(to, message.encode().into()),
             Effect::Reply { id, reply } => {
-                if let Some(caller) = self.callers.remove(&id) {
+                if let Some((caller, _)) = self.callers.remove(&id) {
                     caller.send(*reply).ok();
                 }
             }

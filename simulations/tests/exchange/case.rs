@@ -17,6 +17,8 @@ pub struct Case {
     /// Changes after which a ledger starts a new epoch.
     pub epoch_changes: u32,
     pub bounds: Bounds,
+    /// A restart strikes only a keeper that has sent an accept and has not stored its binding.
+    pub dies_binding: bool,
     pub fault: Option<Fault>,
 }
 

@@ -22,6 +22,8 @@ const START_MS: i64 = 1_798_761_600_000;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Event<P> {
     Receive(P),
+    /// It takes an offer, and is killed between the early effects and the commit.
+    DieBinding(P),
     /// A user makes the call with this index in the case.
     Wish(usize),
     TimeOut,
@@ -106,6 +108,15 @@ impl Machine {
                     Input::Call { id: CallId(index as u64), origin, envelope: Box::new(wish.call().into()) };
                 let is_refusal = |effect: &_| matches!(effect, Effect::Reply { reply, .. } if reply.is_err());
                 return !self.step(lab, vec![call], sent).iter().any(is_refusal);
+            }
+            Event::DieBinding(offer) => {
+                let mut step = self.node.step(self.now, [offer.input()]);
+                for effect in step.take_early_effects() {
+                    if let Effect::Send { to, message } = effect {
+                        sent.extend(Packet::of_exchange(lab.hosts[self.host], to, &message));
+                    }
+                }
+                return step.commit.sync && self.undergo(lab, Event::Restart { power_lost: false }, sent);
             }
             Event::TimeOut => {
                 self.past.time_outs += 1;

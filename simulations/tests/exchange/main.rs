@@ -29,6 +29,7 @@ const ONE_HOST: Case = Case {
     wishes: &[Reserve("ann", 0)],
     epoch_changes: u32::MAX,
     bounds: Bounds { time_outs: 1, restarts: 1, bindings: 2 },
+    dies_binding: false,
     fault: None,
 };
 const TWO_HOSTS: Case = Case { gpus: &[0, 1, 1], ..ONE_HOST };
@@ -62,6 +63,11 @@ fn two_hosts_with_a_restart() {
 fn two_hosts_with_time_outs() {
     let case = Case { bounds: Bounds { time_outs: 3, restarts: 0, bindings: 3 }, ..TWO_HOSTS };
     holds(case, &[RIVAL_HOSTS, GRANT_AFTER_REPEAT]);
+}
+
+#[test]
+fn an_accept_without_its_binding() {
+    holds(Case { dies_binding: true, ..TWO_HOSTS }, &[ACCEPTED_IN_VAIN]);
 }
 
 #[test]

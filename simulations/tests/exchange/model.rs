@@ -68,6 +68,7 @@ impl Memory {
         let outcome = self.outcomes.entry((machine.number, event)).or_insert_with_key(|(_, event)| {
             let event = match *event {
                 Event::Receive(ref packet) => Event::Receive(&**packet),
+                Event::DieBinding(ref packet) => Event::DieBinding(&**packet),
                 Event::Wish(index) => Event::Wish(index),
                 Event::TimeOut => Event::TimeOut,
                 Event::Restart { power_lost } => Event::Restart { power_lost },
@@ -138,7 +139,7 @@ impl Model for Exchange {
     }
 
     fn actions(&self, state: &State, actions: &mut Vec<Action>) {
-        let Case { wishes, bounds, .. } = self.lab.case;
+        let Case { wishes, bounds, dies_binding, .. } = self.lab.case;
         for (index, wish) in wishes.iter().enumerate() {
             if state.machines[wish.host()].past.wishes & (1 << index) == 0 {
                 actions.push((wish.host(), Event::Wish(index)));
@@ -149,11 +150,16 @@ impl Model for Exchange {
         }
         let may_time_out = state.total(|machine| machine.past.time_outs) < bounds.time_outs;
         let may_restart = state.total(|machine| machine.past.restarts) < bounds.restarts;
+        for packet in state.network.iter().filter(|_| may_restart && dies_binding) {
+            if matches!(packet.gist, Gist::Offer(_)) {
+                actions.push((self.lab.number(packet.to), Event::DieBinding(packet.clone())));
+            }
+        }
         for (host, machine) in state.machines.iter().enumerate() {
             if may_time_out && machine.has_deadline() {
                 actions.push((host, Event::TimeOut));
             }
-            if may_restart {
+            if may_restart && !dies_binding {
                 actions.extend([false, true].map(|power_lost| (host, Event::Restart { power_lost })));
             }
         }

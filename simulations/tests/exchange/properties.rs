@@ -62,6 +62,16 @@ pub const RIVAL_HOSTS: Condition = ("a request is bound to one host, and granted
     })
 });
 
+pub const ACCEPTED_IN_VAIN: Condition =
+    ("an accept has no binding, and another offer is granted", |_, state| {
+        let is_unbound = |offer| bindings(state).all(|(_, bound)| bound != offer);
+        grants(state).next().is_some()
+            && state
+                .network
+                .iter()
+                .any(|packet| matches!(packet.gist, Gist::Accept(offer) if is_unbound(offer)))
+    });
+
 pub const CARD_CHANGES_HANDS: Condition = ("one card is granted to two requests in turn", |_, state| {
     state.facts().any(|facts| facts.grants.len() == 2 && facts.held_cards.len() == 1)
 });

@@ -24,6 +24,9 @@ pub fn tell(lab: &Lab, path: Path<State, Action>) -> String {
                 Wish::ReserveNow(user, _) => format!("is asked for a GPU by {user}, now or never"),
                 Wish::Cancel(user, _) => format!("is asked to cancel by {user}"),
             },
+            Event::DieBinding(ref offer) => {
+                format!("is killed while it binds {}, and restarts", teller.packet(offer))
+            }
             Event::TimeOut => "times out".into(),
             Event::Restart { power_lost: false } => "is killed, and restarts".into(),
             Event::Restart { power_lost: true } => "loses power, and restarts".into(),

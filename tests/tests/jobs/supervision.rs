@@ -195,6 +195,25 @@ fn a_job_ignores_no_signal_that_its_daemon_was_started_to_ignore() {
 }
 
 #[test]
+fn a_job_leads_a_session_that_its_supervisor_is_not_in() {
+    let [host] = Lab::new().hosts(1);
+    submit(&host, "", "kill -TSTP $$; echo $(($(cut -d' ' -f6 /proc/$$/stat) - $$))");
+    assert_eq!(output(&host, "job"), "0\n");
+}
+
+#[test]
+fn the_process_that_forks_supervisors_is_replaced_once_a_check_is_given_up() {
+    let [host] = Lab::new().hosts(2);
+    submit(&host, "", "cut -d' ' -f4 /proc/$PPID/stat > nursery; pause");
+    kill(Pid::from_raw(written(&host, "nursery").parse().unwrap()), Signal::SIGSTOP).unwrap();
+    let stuck = shell(&host, "submit", "true").json();
+    shown_when(&host, id(&stuck), "has had its check time out", |shown| {
+        shown["job"]["ruled_out"][0].is_object()
+    });
+    assert_eq!(output(&host, id(&shell(&host, "submit", "echo next").json())), "next\n");
+}
+
+#[test]
 fn a_program_without_a_first_line_is_run_by_the_shell() {
     let [host] = Lab::new().hosts(1);
     prepare(host.lab(), "echo 'echo plain' > plain; chmod +x plain");

@@ -88,7 +88,7 @@ pub(super) async fn check_and_run(
     files: JobFiles,
     nursery: Nursery,
     launch: Launch,
-    word: oneshot::Receiver<Box<Go>>,
+    mut word: oneshot::Receiver<Box<Go>>,
     news: News,
 ) {
     let (attempt, run) = (launch.attempt.clone(), files.run(&launch.attempt));
@@ -96,7 +96,11 @@ pub(super) async fn check_and_run(
         make_folder(&run.0, 0o711).and_then(|()| write_line(append_private(&run.launch())?, &launch));
     drop(launch);
     let checked = match stored {
-        Ok(()) => check(&nursery, &run).await,
+        Ok(()) => tokio::select! {
+            checked = check(&nursery, &run) => checked,
+            // No word comes before the check, so the core has given it up.
+            _ = &mut word => return nursery.abandon(),
+        },
         Err(error) => Err(unchecked(&run, &error)),
     };
     news.send(JobNews::Checked {

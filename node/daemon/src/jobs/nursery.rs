@@ -25,7 +25,7 @@ pub(super) struct Nursery {
     current: Arc<Mutex<Weak<Hold>>>,
 }
 
-/// The process ends with the last of these.
+/// The process is ended once no job has one of these.
 pub(super) struct Hold {
     socket: OwnedFd,
     was_used: AtomicBool,
@@ -43,12 +43,17 @@ impl Nursery {
             hold.was_used.store(true, Ordering::Relaxed);
             Ok((ask_for_supervisor(&hold.socket, run)?, hold))
         };
-        // One that was killed, or has stopped taking orders, is replaced.
+        // One that was killed is replaced.
         current.upgrade().and_then(|hold| ask(hold).ok()).map(Ok).unwrap_or_else(|| {
             let hold = self.start()?;
             *current = Arc::downgrade(&hold);
             ask(hold)
         })
+    }
+
+    /// A check went unanswered, perhaps because this process is stuck. The next job gets a new one.
+    pub fn abandon(&self) {
+        *self.current.lock().unwrap_or_else(PoisonError::into_inner) = Weak::new();
     }
 
     fn start(&self) -> io::Result<Arc<Hold>> {
@@ -72,7 +77,10 @@ impl Nursery {
                     sleep(PERIOD).await;
                 }
             };
-            tokio::join!(unused, process.wait())
+            tokio::select! {
+                () = unused => process.kill().await.ok(),
+                _ = process.wait() => None,
+            }
         });
         Ok(hold)
     }

@@ -18,6 +18,11 @@ pub(super) fn add(connection: &Connection, ended: &Reservation) -> rusqlite::Res
 }
 
 pub(super) fn prune(connection: &Connection, before: Timestamp, keep: u32) -> rusqlite::Result<usize> {
+    // Finding the oldest row to keep walks past all the newer ones, and a start waits for that.
+    let has_old_rows = "SELECT EXISTS (SELECT 1 FROM archive WHERE ended < ?)";
+    if !connection.query_row(has_old_rows, [before.millis()], |row| row.get(0))? {
+        return Ok(0);
+    }
     let oldest_kept = "SELECT ended FROM archive ORDER BY ended DESC LIMIT 1 OFFSET ?2 - 1";
     connection.execute(
         &format!("DELETE FROM archive WHERE ended < min(?1, ({oldest_kept}))"),

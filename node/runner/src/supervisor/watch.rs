@@ -4,8 +4,6 @@ use std::{
     collections::BTreeMap,
     ffi::OsString,
     io::{self, ErrorKind, Write},
-    os::unix::process::CommandExt,
-    process::Command,
     time::{Duration, Instant},
 };
 
@@ -125,23 +123,21 @@ impl Watch<'_> {
         limits::adopt(&command.limits);
         limits::mark(job.launch.attempt.id);
         let words = tasks::words(job);
-        let (name, arguments) = words.split_first().ok_or(ErrorKind::NotFound)?;
+        let name = words.first().ok_or(ErrorKind::NotFound)?;
         let named = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", name.display()));
         let program = program::find(name, command.variable("PATH")).map_err(named)?;
-        for (local_rank, [input, output, errors]) in (0..).zip(streams) {
-            let mut process = Command::new(&program);
-            process.arg0(name).args(arguments).env_clear().envs(tasks::environment(job, self.go, local_rank));
-            process.stdin(input).stdout(output).stderr(errors);
-            let started = spawn::apart(&mut process, self.has_terminal() && local_rank == 0).map_err(
-                |error| match error.kind() {
+        for (local_rank, streams) in (0..).zip(streams) {
+            let environment = tasks::environment(job, self.go, local_rank);
+            let started = spawn::Start { program: &program, words: &words, environment, streams }
+                .in_own_session(self.has_terminal() && local_rank == 0)
+                .map_err(|error| match error.kind() {
                     // The file itself was just found.
                     ErrorKind::NotFound => io::Error::new(
                         error.kind(),
                         "its first line names a missing interpreter, or has Windows line endings",
                     ),
                     _ => error,
-                },
-            );
+                });
             self.ranks.insert(started.map_err(named)?, tasks::rank(job, self.go, local_rank));
         }
         Ok(())

@@ -92,7 +92,8 @@ impl Contender for Gpushare {
     fn clear(&mut self) {
         let runs_a_job = |row: &serde_json::Value| row["kind"] == "job" && row["state"] == "active";
         let queue = gpushare_tests::eventually_some("the last job has ended", || {
-            Some(self.hosts[0].cli("queue").json()).filter(|queue| !queue.as_array().unwrap().iter().any(runs_a_job))
+            Some(self.hosts[0].cli("queue").json())
+                .filter(|queue| !queue.as_array().unwrap().iter().any(runs_a_job))
         });
         // From the back, so that nothing starts meanwhile.
         let ids = queue.as_array().unwrap().iter().rev().map(|row| row["id"].as_str().unwrap());
@@ -176,15 +177,16 @@ const TSP: &str = "/usr/bin/tsp";
 
 impl Spooler {
     pub fn start() -> Option<Self> {
-        std::path::Path::new(TSP)
-            .exists()
-            .then(|| Self(TempDir::new().unwrap()))
-            .inspect(|new| new.order("-S 16"))
+        if !std::path::Path::new(TSP).exists() {
+            eprintln!("task-spooler is skipped: it is not installed");
+            return None;
+        }
+        Some(Self(TempDir::new().unwrap())).inspect(|new| new.order("-S 16"))
     }
 
     fn command(&self, flags: &str) -> Command {
         let mut command = Command::new(TSP);
-        command.args(flags.split_whitespace()).current_dir(&self.0).env("TS_MAXFINISHED", "1");
+        command.args(flags.split_whitespace()).current_dir(&self.0);
         command.env("TS_SOCKET", self.0.path().join("socket")).env("TMPDIR", self.0.path());
         command
     }
@@ -219,6 +221,7 @@ impl Contender for Spooler {
     }
 
     fn take_all_but(&mut self, gpus: u32) {
+        self.order("-C");
         self.order("-S 1");
         if gpus == 0 {
             self.order("sleep 3600");
@@ -233,6 +236,7 @@ impl Contender for Spooler {
             self.order("-k");
         }
         eventually("nothing is left", || self.is_idle());
+        self.order("-C");
         self.order("-S 16");
     }
 

@@ -4,7 +4,7 @@ use std::{
     collections::VecDeque,
     env, fs,
     path::Path,
-    thread::sleep,
+    thread::{self, sleep},
     time::{Duration, Instant},
 };
 
@@ -22,7 +22,9 @@ use crate::{
 const JOBS: usize = 200_000;
 /// That have been submitted and have not been waited for.
 const UNDER_WAY: usize = 24;
-const RESTING: Duration = Duration::from_secs(30);
+/// Longer than a host takes to drop its past and give memory back.
+const RESTING: Duration = Duration::from_secs(35);
+const SUBMITTERS: usize = 50;
 
 fn medians(spreads: [Spread; 2]) -> [f64; 2] {
     spreads.map(|spread| spread.median)
@@ -37,13 +39,17 @@ pub fn longer_queue(goals: &mut Goals) {
         eprintln!("queueing {waiting} jobs");
         let mut lab = Gpushare::start();
         lab.take_all_but(0);
-        for user in ["ann", "bob", "cho", "dev"] {
-            let mut client = client(&lab.hosts[0], Some(user));
-            (0..waiting / 4).for_each(|_| drop(id(&mut client, no_op_job())));
-        }
+        thread::scope(|scope| {
+            for user in 0..SUBMITTERS {
+                let mut client = client(&lab.hosts[0], Some(&format!("user{user}")));
+                scope.spawn(move || {
+                    (0..waiting / SUBMITTERS).for_each(|_| drop(id(&mut client, no_op_job())))
+                });
+            }
+        });
         lab
     });
-    sleep(RESTING);
+    sleep(RESTING / 4);
     goals.ratio("From 1,000 waiting to 10,000: resident memory", labs.each_ref().map(largest), size, 10.0);
     for words in ["queue", "status", "submit --host gpu[02-04] -- true", "run --host gpu01 --for 1s -- true"]
     {
@@ -85,7 +91,7 @@ pub fn old_age(goals: &mut Goals) {
     goals.ratio("`status`", medians(times), time, 1.2);
     sleep(RESTING);
     goals.ratio("Resident memory", labs.each_ref().map(largest), size, 1.2);
-    let times = Spread::of_both(20, &mut labs, |lab| until_serving(&mut lab.hosts[0]));
+    let times = Spread::of_both(40, &mut labs, |lab| until_serving(&mut lab.hosts[0]));
     goals.ratio("Restart until serving", medians(times), time, 1.2);
 }
 

@@ -35,8 +35,10 @@ const ALONE: &str = "GPUSHARE_BENCH_ALONE";
 
 fn main() -> ExitCode {
     let words: Vec<String> = env::args().skip(1).collect();
-    if words == [contenders::INSIDE_SLURM] {
-        println!("{}", serde_json::json!(race::run(&mut contenders::Slurm::default())));
+    if let [first, row] = &words[..]
+        && first == contenders::INSIDE_SLURM
+    {
+        println!("{}", serde_json::json!(race::run(&mut contenders::Slurm::default(), row.parse().unwrap())));
         return ExitCode::SUCCESS;
     }
     if !words.iter().all(|word| PARTS.iter().any(|(name, ..)| name == word)) {

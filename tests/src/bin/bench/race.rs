@@ -29,23 +29,24 @@ const BREATHER: Duration = Duration::from_millis(30);
 /// In the order of [`crate::speed::ROWS`].
 pub type Times = [Option<Spread>; 6];
 
-pub fn run(contender: &mut dyn Contender) -> Times {
+pub fn run(contender: &mut dyn Contender, row: usize) -> Option<Spread> {
     let (starts, bursts) = if contender.has_timer() { (SLOW_STARTS, SLOW_BURSTS) } else { (STARTS, BURSTS) };
-    eprintln!("  status, run");
-    let status = contender.status().map(|_| Spread::over(RUNS, || whole(contender.status().unwrap())));
-    let run = Spread::over(RUNS, || rested(contender.run()));
-    eprintln!("  submit to start");
-    let start = Spread::of((0..starts).map(|turn| submit_to_start(contender, turn)));
-    eprintln!("  gaps");
-    let gap = gaps(contender, starts);
-    eprintln!("  {BURST} jobs");
-    let burst = Spread::of((0..bursts).map(|_| burst(contender)));
-    eprintln!("  a long queue");
+    Some(match row {
+        0 => Spread::over(RUNS, || rested(contender.run())),
+        1 => Spread::of((0..starts).map(|turn| submit_to_start(contender, turn))),
+        2 => gaps(contender, starts),
+        3 => Spread::of((0..bursts).map(|_| burst(contender))),
+        4 => long_queue(contender),
+        _ => contender.status().map(|_| Spread::over(RUNS, || whole(contender.status().unwrap())))?,
+    })
+}
+
+fn long_queue(contender: &mut dyn Contender) -> Spread {
     contender.take_all_but(0);
     submit_many(contender, contender.room());
-    let queue = Spread::over(RUNS, || whole(contender.queue()));
+    let times = Spread::over(RUNS, || whole(contender.queue()));
     contender.clear();
-    [Some(run), Some(start), Some(gap), Some(burst), Some(queue), status]
+    times
 }
 
 /// From before its process starts until after it has ended.

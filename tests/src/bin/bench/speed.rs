@@ -36,20 +36,27 @@ pub const ROWS: [Row; 6] = [
 
 pub fn measure(goals: &mut Goals) {
     let floors = Floors::measure();
-    eprintln!("gpushare");
-    let mut lab = Gpushare::start();
-    let ours = race::run(&mut lab);
+    // For quick rounds of tuning.
+    let has_rivals = env::var_os("GPUSHARE_BENCH_NO_RIVALS").is_none();
+    let (mut lab, slurm_lab) = (Gpushare::start(), has_rivals.then(SlurmLab::start).flatten());
+    let mut one_spooler = has_rivals.then(Spooler::start).flatten();
+    let [mut ours, mut slurm, mut spooler] = [Times::default(); 3];
+    // Row by row, since a shared machine's speed drifts.
+    for (at, row) in ROWS.iter().enumerate() {
+        eprintln!("  {}", row.what);
+        spooler[at] = one_spooler.as_mut().and_then(|spooler| race::run(spooler, at));
+        ours[at] = race::run(&mut lab, at);
+        slurm[at] = slurm_lab.as_ref().and_then(|slurm| slurm.run(at));
+        eprintln!(
+            "    {:?}",
+            [ours[at], slurm[at], spooler[at]].map(|spread| spread.map(|spread| spread.to_string()))
+        );
+    }
     let cold = Spread::of((0..COLD_STARTS).map(|turn| cold_start(&lab, turn)));
     let history = lab.hosts[0].cli("history --limit 100000").json();
     let completed = history.as_array().unwrap().iter().filter(|row| row["outcome"] == "completed");
     assert_eq!(completed.count(), race::JOBS_RUN + COLD_STARTS, "every job that was timed has succeeded");
     let mixed = mixed_queue(&mut lab);
-    drop(lab);
-    // For quick rounds of tuning.
-    let has_rivals = env::var_os("GPUSHARE_BENCH_NO_RIVALS").is_none();
-    let slurm = has_rivals.then(slurm).flatten().unwrap_or_default();
-    let spooler = has_rivals.then(spooler).flatten().unwrap_or_default();
-
     println!(
         "\n| Median (99th percentile) | Floor | gpushare | Tuned Slurm | task-spooler | Faster than Slurm | Goal |"
     );
@@ -90,28 +97,28 @@ fn mixed_queue(lab: &mut Gpushare) -> Spread {
     Spread::over(race::RUNS, || race::whole(lab.command("queue")))
 }
 
-fn spooler() -> Option<Times> {
-    let spooler = Spooler::start();
-    eprintln!("task-spooler{}", if spooler.is_some() { "" } else { " is skipped: it is not installed" });
-    Some(race::run(&mut spooler?))
-}
-
-fn slurm() -> Option<Times> {
-    if !nix::unistd::geteuid().is_root() || !Path::new("/usr/bin/sbatch").exists() {
-        eprintln!("Slurm is skipped: it needs root, and Debian's slurm-wlm and munge");
-        return None;
-    }
-    let lab = SlurmLab(shared("peers/slurm-lab")?, TempDir::new().unwrap());
-    eprint!("{}", output(lab.command("up 4 4 tuned")));
-    let mut inside = lab.command("exec");
-    inside.arg(env::current_exe().unwrap()).arg(INSIDE_SLURM).stderr(std::io::stderr());
-    Some(serde_json::from_str(&output(inside)).unwrap())
-}
-
 /// The script that runs a private Slurm, and a folder for that.
 struct SlurmLab(std::path::PathBuf, TempDir);
 
 impl SlurmLab {
+    fn start() -> Option<Self> {
+        if !nix::unistd::geteuid().is_root() || !Path::new("/usr/bin/sbatch").exists() {
+            eprintln!("Slurm is skipped: it needs root, and Debian's slurm-wlm and munge");
+            return None;
+        }
+        let lab = Self(shared("peers/slurm-lab")?, TempDir::new().unwrap());
+        eprint!("{}", output(lab.command("up 4 4 tuned")));
+        Some(lab)
+    }
+
+    fn run(&self, row: usize) -> Option<Spread> {
+        let mut inside = self.command("exec");
+        inside
+            .arg(env::current_exe().unwrap())
+            .args([INSIDE_SLURM, &row.to_string()])
+            .stderr(std::io::stderr());
+        serde_json::from_str(&output(inside)).unwrap()
+    }
     fn command(&self, words: &str) -> Command {
         let mut command = Command::new(&self.0);
         command.args(words.split(' ')).env("SLURM_LAB_DIR", self.1.path().join("lab"));

@@ -36,13 +36,16 @@ pub fn nvml_reader() -> ExitCode {
     });
 
     let mut session = Session::open();
-    for () in requests {
+    for (number, ()) in requests.into_iter().enumerate() {
         let report = match &mut session {
             Ok(session) => session.report(),
             Err(error) => explain(error),
         };
         if say(REPORT_PREFIX, &report).is_err() {
             break;
+        }
+        if number == 0 {
+            gpushare_runner::memory::let_go_of_code();
         }
     }
     exit(1)
