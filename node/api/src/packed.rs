@@ -148,7 +148,7 @@ mod tests {
                 "id": format!("tsk{place:05}"), "user": format!("user{}", place % 30), "state": "queued",
                 "gpus": [], "name": format!("lr-{place}"), "kind": "job", "asked": {"hosts": []}, "keeper": "gpu01",
                 "submitted": Timestamp::from_millis(place.into()), "place_in_line": place,
-                "duration_s": (place % 100 == 0).then_some(place),
+                "duration_s": place.is_multiple_of(100).then_some(place),
                 "expected_start": (place < 9).then_some(Timestamp::from_millis(7)),
             }))
             .unwrap()
