@@ -53,7 +53,7 @@ fn the_same_seed_gives_the_same_run() {
 
 /// Where a long search last ended. These are tried first, which only saves time.
 const SLOW_TO_CATCH: [(Fault, u64); 4] = [
-    (Fault::DropGrantAtRotation, 148),
+    (Fault::DropGrantAtRotation, 105),
     (Fault::HonourLapsedOffer, 82),
     (Fault::HandOverUnwanted, 55),
     (Fault::ForgetFaultsAtStart, 15),
