@@ -11,8 +11,8 @@ use gpushare_sim::{
 
 const SEEDS: Range<u64> = 0..300;
 /// Seeds that have shown a fault, in the core or in a check.
-const ONCE_FAILED: [u64; 17] =
-    [21, 22, 113, 114, 194, 212, 347, 364, 604, 613, 750, 1005, 1470, 1509, 1515, 2115, 2976];
+const ONCE_FAILED: [u64; 18] =
+    [21, 22, 113, 114, 194, 212, 347, 364, 604, 613, 750, 980, 1005, 1470, 1509, 1515, 2115, 2976];
 
 #[test]
 fn no_seed_breaks_a_promise() {

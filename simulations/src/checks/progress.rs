@@ -116,7 +116,13 @@ impl Picture {
                 .filter(|request| request.gpus.is_empty() && Self::could_hold(host, request));
             let appointed =
                 appointed.filter(|request| request.state == State::Booked || request.latest_start.is_some());
-            let mut soonest_ahead = appointed.map(could_start_in).min().unwrap_or(i64::MAX);
+            // One that is booked on this host's cards needs them at its time, by its keeper's clock.
+            let booked_here = self.queue.iter().filter(|request| {
+                request.state == State::Booked && request.gpus.iter().any(|gpu| gpu.host == host.name)
+            });
+            let booked_in =
+                booked_here.filter_map(|request| Some(request.starts?.millis() - wall_ms(&request.keeper)));
+            let mut soonest_ahead = appointed.map(could_start_in).chain(booked_in).min().unwrap_or(i64::MAX);
             for request in line.iter().filter(|request| Self::could_hold(host, request)) {
                 let could_start_in = could_start_in(request);
                 // The margin covers a drifting clock.

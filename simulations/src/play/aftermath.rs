@@ -116,8 +116,13 @@ impl Stage<'_> {
             };
             let idle = picture.needlessly_waiting(wall_ms);
             if let Some((name, host)) = idle.intersection(&idle_before).next() {
-                return Err(Promise::NoHeadNode
-                    .broken(format!("{name} waits, though it fits on {host} and would delay nobody")));
+                let line = picture.queue.iter().map(|row| {
+                    format!("{} of {} ({:?})", name_in(row.note.as_deref()), row.user, row.reason)
+                });
+                let line = line.collect::<Vec<_>>().join(", ");
+                return Err(Promise::NoHeadNode.broken(format!(
+                    "{name} waits, though it fits on {host} and would delay nobody; the line is {line}"
+                )));
             }
             idle_before = idle;
             match picture.unfinished() {
