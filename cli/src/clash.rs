@@ -27,7 +27,7 @@ pub fn spell_out(mut failure: Failure) -> Failure {
 
 /// The short form, if that reads back as the same moment.
 pub fn as_typed(time: Timestamp) -> String {
-    let zoned = jiff::Timestamp::from(time).to_zoned_datetime(jiff::tz::TimeZone::system());
+    let zoned = jiff::Timestamp::from(time).to_zoned_datetime(clock::zone());
     let short = zoned.strftime("%F %R").to_string();
     if time_to_come(&short) == Ok(time) { short } else { zoned.strftime("%FT%T%:z").to_string() }
 }

@@ -2,7 +2,7 @@ mod trace;
 
 use gpushare_api::{Call, FailureKind, Reservation, books::Scope};
 
-use super::report::{Period, local_clock, refuse_json};
+use super::report::{Period, refuse_json};
 use crate::{exit::Done, session::Session, views::lists};
 
 /// A screenful for people. Scripts get far more, so that a count of the records is seldom short.
@@ -35,7 +35,8 @@ pub struct Args {
 pub fn run(args: Args, session: &mut Session) -> Done {
     if args.csv {
         refuse_json(session)?;
-        let scope = Scope { user: args.user, ..local_clock().period(args.period.typed(), None)? };
+        let scope =
+            Scope { user: args.user, ..crate::output::clock::local().period(args.period.typed(), None)? };
         return trace::write(scope, session);
     } else if args.period != Period::default() {
         let next_step = "add `--csv`, or use `gpushare report` for its totals";

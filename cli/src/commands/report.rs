@@ -4,10 +4,8 @@ mod table;
 use gpushare_api::{
     Failure, FailureKind,
     books::{Gap, Grouping, Report, ReportQuery, Scope, TypedPeriod},
-    parse::Clock,
 };
 use gpushare_crdt::Timestamp;
-use jiff::tz::TimeZone;
 
 use crate::{
     exit::Done,
@@ -69,7 +67,8 @@ pub fn run(args: Args, session: &mut Session) -> Done {
         refuse_json(session)?;
     }
     let hosts = args.host.as_deref().map(parse::host_names).transpose()?.unwrap_or_default();
-    let scope = Scope { user: args.user.clone(), hosts, ..local_clock().report_period(args.period.typed())? };
+    let scope =
+        Scope { user: args.user.clone(), hosts, ..clock::local().report_period(args.period.typed())? };
     let report: Report = session.client.ask(ReportQuery { scope, by: args.by, parts: Vec::new() }.into())?;
     if args.csv {
         remark(heading(&report));
@@ -77,10 +76,6 @@ pub fn run(args: Args, session: &mut Session) -> Done {
         return spreadsheet::write_report(&report);
     }
     session.show(&report, |report| table::lines(report, args.user.as_deref()))
-}
-
-pub fn local_clock() -> Clock {
-    Clock { now: clock::now(), zone: TimeZone::system() }
 }
 
 pub fn refuse_json(session: &Session) -> Result<(), Failure> {
@@ -91,12 +86,12 @@ pub fn refuse_json(session: &Session) -> Result<(), Failure> {
 }
 
 pub fn gap_in_words(gap: &Gap) -> String {
-    let clock = local_clock();
+    let clock = clock::local();
     format!("gap: {}", gap.words(|time| clock.moment(time)))
 }
 
 fn heading(report: &Report) -> String {
-    let clock = local_clock();
+    let clock = clock::local();
     let in_full = |time: Timestamp| clock.zoned(time).strftime("%F %H:%M %Z").to_string();
     format!("GPU hours by {}, from {} to {}", report.by.word(), in_full(report.since), in_full(report.until))
 }

@@ -19,14 +19,23 @@ pub fn now() -> Timestamp {
     jiff::Timestamp::now().into()
 }
 
+pub fn zone() -> TimeZone {
+    ZONE.clone()
+}
+
+/// Now, and here.
+pub fn local() -> Clock {
+    Clock { now: now(), zone: zone() }
+}
+
 /// `14:20` today, `Fri 14:20` in the days to come, and otherwise with the date.
 pub fn moment(time: Timestamp) -> String {
-    Clock { now: now(), zone: ZONE.clone() }.moment(time)
+    local().moment(time)
 }
 
 /// With nothing left out: `Fri 2027-03-05 14:20:00 CET`.
 pub fn in_full(time: Timestamp) -> String {
-    jiff::Timestamp::from(time).to_zoned_datetime(ZONE.clone()).strftime("%a %F %T %Z").to_string()
+    jiff::Timestamp::from(time).to_zoned_datetime(zone()).strftime("%a %F %T %Z").to_string()
 }
 
 pub fn between(earlier: Timestamp, later: Timestamp) -> String {

@@ -26,8 +26,7 @@ use std::{
 };
 
 use app::{App, Event, Order};
-use gpushare_api::{Call, Failure, FailureKind, Identity, client::Client, parse::Clock};
-use jiff::tz::TimeZone;
+use gpushare_api::{Call, Failure, FailureKind, Identity, client::Client};
 use link::Link;
 pub use rows::View;
 use screen::Screen;
@@ -92,7 +91,7 @@ pub fn run(options: Options, client: &mut Client) -> Done {
     let mut link = Link::open(client, post.clone())?;
     let mut screen = Screen::open(options.has_mouse).map_err(unusable_terminal)?;
     post.spawn(read_input)?;
-    let clock = Clock { now: clock::now(), zone: TimeZone::system() };
+    let clock = clock::local();
     let app = App::new(identity, options.view, &options.filter, clock);
     serve(app, &wakes, &mut link, &mut screen)
 }

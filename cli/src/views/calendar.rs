@@ -2,7 +2,6 @@
 
 use gpushare_api::HeldGpu;
 use gpushare_crdt::Timestamp;
-use jiff::tz::TimeZone;
 
 use super::reservation::gpu_list;
 use crate::{
@@ -30,7 +29,7 @@ pub fn drawn(cards: &[HeldGpu], events: &[Event], now: Timestamp, until: Timesta
     let cell_ms =
         60_000 * CELLS.into_iter().find(|&cell| cell >= minutes).unwrap_or((minutes + 1439) / 1440 * 1440);
     // Cells begin on round times of the user's day.
-    let offset = i64::from(TimeZone::system().to_offset(now.into()).seconds()) * 1000;
+    let offset = i64::from(clock::zone().to_offset(now.into()).seconds()) * 1000;
     let first = now.plus_millis(-((now.millis() + offset) % cell_ms.min(86_400_000)));
     let cells = (until.millis_since(first).div_ceil(cell_ms as u64) as usize).clamp(1, room);
     let start_of = |cell: usize| first.plus_millis(cell as i64 * cell_ms);
@@ -41,7 +40,7 @@ pub fn drawn(cards: &[HeldGpu], events: &[Event], now: Timestamp, until: Timesta
         axis += &format!(
             "{:LABELLED$}",
             jiff::Timestamp::from(start_of(cell))
-                .to_zoned_datetime(TimeZone::system())
+                .to_zoned_datetime(clock::zone())
                 .strftime(format)
                 .to_string()
         );

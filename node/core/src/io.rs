@@ -196,7 +196,7 @@ impl Step {
         self.effects.extract_if(.., is_early).collect()
     }
     /// Whether the driver may carry out the effects first, and store these writes and any that it holds back
-    /// within [`HELD_WRITES`](crate::limits::HELD_WRITES). Only what peers can supply again waits like that, and
+    /// within [`HOLD_COPIES`](crate::limits::HOLD_COPIES). Only what peers can supply again waits like that, and
     /// never past an answer to a client or a read of the database.
     pub fn may_hold_writes(&self) -> bool {
         let is_copy =

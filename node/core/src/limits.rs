@@ -83,8 +83,12 @@ pub const USERS_RECORDED: usize = 10_000;
 pub const RULINGS: usize = 10_000;
 
 /// How long a driver may hold back copies of peers' changes, to store many at once, and how many.
-pub const HELD_WRITES: u64 = 250;
-pub const WRITES_HELD: usize = 1024;
+pub const HOLD_COPIES: u64 = 250;
+pub const COPIES_HELD: usize = 1024;
+/// This many jobs, none further from the last than the pause, make a rush. It holds so many bindings or endings.
+pub const RUSH_JOBS: u32 = 4;
+pub const RUSH_PAUSE: u64 = 10;
+pub const RUSH_HELD: usize = 64;
 /// Between repeats of a message that wants an answer.
 pub const RESEND: u64 = 250;
 /// How long an offer sets GPUs aside. It is longer after offers that went unanswered.

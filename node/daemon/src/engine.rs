@@ -271,7 +271,7 @@ impl Engine {
         };
         self.wake_at = step.wake_at;
         let has_worked = !step.commit.writes.is_empty() || self.last_call != self.last_stored_call;
-        self.resting.note_step(has_worked, now.uptime);
+        self.resting.note_step(has_worked, now.uptime, &self.storing);
         step.take_early_effects().into_iter().try_for_each(|effect| self.carry_out(effect))?;
         let released = self.storing.add(step, self.last_call, now.uptime);
         self.release(Ok(released))

@@ -132,7 +132,7 @@ impl Disk {
     }
 
     fn still_held(&self, now: u64) -> Option<(usize, u64)> {
-        self.held.filter(|&(from, since)| from < self.unsynced.len() && now < since + limits::HELD_WRITES)
+        self.held.filter(|&(from, since)| from < self.unsynced.len() && now < since + limits::HOLD_COPIES)
     }
 
     /// `kill -9`.

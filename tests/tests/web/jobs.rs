@@ -2,7 +2,7 @@
 
 use std::{fs, io::Read, process::Command};
 
-use gpushare_tests::{eventually, measuring::megabytes};
+use gpushare_tests::{eventually, megabytes};
 use serde_json::{Value, json};
 
 use crate::harness::{Web, web_hosts};

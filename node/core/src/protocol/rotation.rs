@@ -72,7 +72,10 @@ impl Node {
         let kept_ms = self.view.policy().number(policy::HISTORY_KEEP) as i64 * 1000;
         let before = self.now.wall.plus_millis(-kept_ms);
         self.ledgers.commit.writes.push(Write::PruneArchive { before, keep: ARCHIVE_KEPT });
-        self.prune_commands();
+        // At a start, the first round does that.
+        if self.is_serving() {
+            self.prune_commands();
+        }
         self.prune_secrets();
     }
 

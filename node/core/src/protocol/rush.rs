@@ -3,12 +3,7 @@
 
 use gpushare_crdt::{OfferId, RequestId, records::Part};
 
-use crate::{Exit, node::Node};
-
-/// This many jobs, none further from the last than that many milliseconds, make a rush. Nothing waits longer.
-const JOBS: u32 = 4;
-const PAUSE: u64 = 10;
-const HELD: usize = 64;
+use crate::{Exit, limits, node::Node};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rush<T> {
@@ -26,12 +21,12 @@ impl<T> Default for Rush<T> {
 
 impl<T> Rush<T> {
     pub fn note_job(&mut self, uptime: u64) {
-        self.jobs = if uptime < self.until { JOBS.min(self.jobs + 1) } else { 1 };
-        self.until = uptime + PAUSE;
+        self.jobs = if uptime < self.until { limits::RUSH_JOBS.min(self.jobs + 1) } else { 1 };
+        self.until = uptime + limits::RUSH_PAUSE;
     }
 
     fn can_hold(&self, uptime: u64) -> bool {
-        self.jobs == JOBS && uptime < self.until && self.held.len() < HELD
+        self.jobs == limits::RUSH_JOBS && uptime < self.until && self.held.len() < limits::RUSH_HELD
     }
 
     fn due_at(&self) -> Option<u64> {

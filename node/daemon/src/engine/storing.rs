@@ -61,8 +61,8 @@ impl Storing {
         let (commit, waiting) = &mut self.next;
         commit.writes.append(&mut step.commit.writes);
         commit.sync |= step.commit.sync;
-        if may_pass && commit.writes.len() < limits::WRITES_HELD {
-            self.due_at = self.due_at.or((!commit.writes.is_empty()).then_some(uptime + limits::HELD_WRITES));
+        if may_pass && commit.writes.len() < limits::COPIES_HELD {
+            self.due_at = self.due_at.or((!commit.writes.is_empty()).then_some(uptime + limits::HOLD_COPIES));
             return Released { effects: step.effects, last_call: Some(last_call) };
         }
         waiting.effects.append(&mut step.effects);

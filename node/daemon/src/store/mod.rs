@@ -84,6 +84,7 @@ impl Store {
         // It holds other people's messages. SQLite gives its side files the same mode, and reports any failure.
         private(path).ok();
         let connection = Connection::open(path)?;
+
         let format: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
         if format > FORMAT {
             return Ok(None);
@@ -194,6 +195,14 @@ impl Store {
             self.is_syncing = sync;
         }
         Ok(())
+    }
+
+    /// A start after `kill -9` reads all of the write-ahead log, and copies it again. The file keeps its size, since
+    /// a sync is faster where it need not grow.
+    pub fn rewind_log(&self) -> rusqlite::Result<()> {
+        let pages: i64 = self.connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |row| row.get(1))?;
+        // Only a write begins the log again, and this is the least that there is.
+        if pages > 1 { self.connection.pragma_update(None, "user_version", FORMAT) } else { Ok(()) }
     }
 
     /// Tries a real write, since figures for free space cannot be trusted.

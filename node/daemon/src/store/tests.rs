@@ -232,3 +232,14 @@ fn pruning_keeps_the_newest_days_whatever_the_clock_says() {
     };
     assert_eq!([left_after(3, 1), left_after(1000, 2), left_after(1000, 9)], [(3, 3), (2, 2), (5, 5)]);
 }
+
+#[test]
+fn a_rewound_log_has_one_page_and_loses_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut store, _) = Store::open(&folder.path().join("state.db")).unwrap();
+    let writes = vec![Write::Append(LedgerId::Lab, SignedChange(vec![7; 9000].into())); 20];
+    store.commit(&Commit { writes, sync: true }).unwrap();
+    store.rewind_log().unwrap();
+    let pages = store.connection.query_row("PRAGMA wal_checkpoint", [], |row| row.get::<_, i64>(1));
+    assert_eq!((pages.unwrap(), store.load().unwrap().changes.len()), (1, 20));
+}

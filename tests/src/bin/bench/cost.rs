@@ -7,7 +7,7 @@ use std::{
 };
 
 use gpushare_api::{Call, Progress, Reservation, State};
-use gpushare_tests::{Daemon, eventually, eventually_some, measuring::megabytes};
+use gpushare_tests::{Daemon, eventually, eventually_some, megabytes};
 
 use crate::{
     crowd::{self, client, id, one_gpu_on},

@@ -8,7 +8,7 @@ use gpushare_api::{
     client::{Client, Target},
 };
 use gpushare_crdt::records::Length;
-use gpushare_tests::{Daemon, Lab, measuring::megabytes};
+use gpushare_tests::{Daemon, Lab, megabytes};
 use nix::{time::clock_getcpuclockid, unistd::Pid};
 
 /// Each reads eight cards through its own NVML reader, from the fake driver.

@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use gpushare_tests::Cli;
 use serde::{Deserialize, Serialize};
 
 /// In milliseconds.
@@ -55,6 +56,15 @@ pub fn timed(action: impl FnOnce()) -> Duration {
     began.elapsed()
 }
 
+/// From the start of its process to its exit, with what it printed.
+pub fn timed_output(cli: Cli) -> (Duration, Vec<u8>) {
+    let (mut command, began) = (cli.command(), Instant::now());
+    let output = command.output().unwrap();
+    let took = began.elapsed();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    (took, output.stdout)
+}
+
 #[derive(Default)]
 pub struct Goals {
     rows: Vec<String>,
@@ -65,6 +75,14 @@ impl Goals {
     pub fn verdict(&mut self, is_met: bool) -> &'static str {
         self.is_any_missed |= !is_met;
         if is_met { "met" } else { "**missed**" }
+    }
+
+    pub fn faster_than(&mut self, what: &str, times: Spread, goal_ms: f64) {
+        self.under(what, times, times.median, goal_ms, " ms");
+    }
+
+    pub fn smaller_than(&mut self, what: &str, megabytes: f64, goal: f64) {
+        self.under(what, size(megabytes), megabytes, goal, " MB");
     }
 
     pub fn note(&mut self, what: &str, shown: impl Display) {

@@ -1,5 +1,6 @@
 //! Speed beside other schedulers, cost at rest, and growth. It prints Markdown, and fails if a goal is missed.
 
+mod basics;
 mod chart;
 mod contenders;
 mod cost;
@@ -7,9 +8,14 @@ mod crowd;
 mod figures;
 mod floors;
 mod growth;
+mod heal;
+mod jobs;
 mod race;
+mod report;
 mod speed;
 mod starting;
+mod top;
+mod web;
 
 use std::{
     env,
@@ -21,7 +27,7 @@ use crate::figures::Goals;
 
 type Part = (&'static str, &'static str, fn(&mut Goals));
 
-const PARTS: [Part; 7] = [
+const PARTS: [Part; 13] = [
     ("speed", "beside tuned Slurm and task-spooler; it draws target/performance.svg", speed::measure),
     ("idle", "labs of 10 and 50 at rest, and how soon a change is seen", cost::at_rest),
     ("hundred", "100 daemons keep the promises, and what they cost beside 10", cost::hundred),
@@ -29,6 +35,12 @@ const PARTS: [Part; 7] = [
     ("age", "a lab after 200,000 jobs beside a fresh one, and ten times the history", growth::old_age),
     ("restart", "a restart until serving", starting::restart),
     ("catch-up", "a new host in a lab of 200", starting::catch_up),
+    ("basics", "`status`, and a reservation on another host", basics::measure),
+    ("jobs", "a huge array, a supervisor's memory, and a log of 5 GB", jobs::measure),
+    ("top", "how soon `top` shows a change, and a frame for 200 hosts", top::measure),
+    ("web", "100 open pages", web::measure),
+    ("report", "reports over 1,000,000 jobs", report::measure),
+    ("heal", "agreement after a partition", heal::measure),
 ];
 /// Set once this program has a network of its own.
 const ALONE: &str = "GPUSHARE_BENCH_ALONE";
@@ -39,6 +51,12 @@ fn main() -> ExitCode {
         && first == contenders::INSIDE_SLURM
     {
         println!("{}", serde_json::json!(race::run(&mut contenders::Slurm::default(), row.parse().unwrap())));
+        return ExitCode::SUCCESS;
+    }
+    if let [first, program, words @ ..] = &words[..]
+        && first == report::PEAK_OF
+    {
+        report::print_peak_of(program, words);
         return ExitCode::SUCCESS;
     }
     if !words.iter().all(|word| PARTS.iter().any(|(name, ..)| name == word)) {

@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    path::Path,
     process::{Command, Stdio},
     thread::sleep,
     time::{Duration, Instant, SystemTime},
@@ -60,20 +61,25 @@ pub fn rested(command: Command) -> Duration {
     whole(command)
 }
 
-/// From before the submit until the job's own reading of the clock.
 pub fn submit_to_start(contender: &dyn Contender, turn: usize) -> Duration {
-    let file = contender.folder().join("started");
-    fs::write(&file, "").unwrap();
-    let command = contender.submit(&["sh", "-c", "exec date +%s%N > started"]);
     // Varied, so that the runs fall all over the period of any timer.
     let longest_pause = if contender.has_timer() { 1000 } else { 50 };
     sleep(BREATHER + Duration::from_millis(turn as u64 * 379 % longest_pause));
+    let took = until_started(&contender.folder(), |words| contender.submit(words));
+    eventually("it ends", || contender.is_idle());
+    took
+}
+
+/// From before the submit until the own reading of the clock by a job that runs in `folder`.
+pub fn until_started(folder: &Path, submit: impl FnOnce(&[&str]) -> Command) -> Duration {
+    let file = folder.join("started");
+    fs::write(&file, "").unwrap();
+    let command = submit(&["sh", "-c", "exec date +%s%N > started"]);
     let before = SystemTime::UNIX_EPOCH.elapsed().unwrap();
     whole(command);
     // On two cores, looking straight away would compete with the start.
     sleep(BREATHER);
     let started = eventually_some("it starts", || fs::read_to_string(&file).unwrap().trim().parse().ok());
-    eventually("it ends", || contender.is_idle());
     Duration::from_nanos(started) - before
 }
 

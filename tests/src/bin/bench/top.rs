@@ -3,7 +3,7 @@
 use std::{
     io::{BufRead, BufReader, Write},
     os::unix::net::UnixStream,
-    process::{ExitCode, Stdio},
+    process::Stdio,
     sync::Arc,
     thread,
     time::{Duration, Instant},
@@ -15,9 +15,11 @@ use gpushare_api::{
     telemetry::{GpuProcess, ProcessKind},
 };
 use gpushare_crdt::{PublicKey, RequestId};
-use gpushare_tests::{
-    Daemon, Lab, Terminal,
-    measuring::{heading, latencies, row},
+use gpushare_tests::{Daemon, Lab, Terminal};
+
+use crate::{
+    figures::{Goals, Spread},
+    race::RUNS,
 };
 
 const SHOWN_GOAL_MS: f64 = 100.0;
@@ -27,18 +29,12 @@ const ROWS_AND_COLUMNS: (u16, u16) = (60, 200);
 const END_OF_FRAME: &str = "\x1b[?2026l";
 const VIEWS: [&str; 5] = ["GPUs", "map", "processes", "queue", "timeline"];
 
-fn main() -> ExitCode {
+pub fn measure(goals: &mut Goals) {
     let hosts: [Daemon; 3] = Lab::new().hosts(8);
-    let shown = reserve_to_screen(&hosts);
-    let frames = frames(&hosts[0]);
-
-    heading();
-    let mut met = row("`reserve` to a third host's screen", shown.0, Some(shown.1), SHOWN_GOAL_MS, "ms");
-    for (view, (median, tail)) in VIEWS.into_iter().zip(frames) {
-        met &=
-            row(&format!("a whole frame for {HOSTS} hosts: {view}"), median, Some(tail), FRAME_GOAL_MS, "ms");
+    goals.faster_than("From `reserve` to a third host's screen", reserve_to_screen(&hosts), SHOWN_GOAL_MS);
+    for (view, times) in VIEWS.into_iter().zip(frames(&hosts[0])) {
+        goals.faster_than(&format!("A whole frame for {HOSTS} hosts: {view}"), times, FRAME_GOAL_MS);
     }
-    if met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 fn open(top: &gpushare_tests::Cli) -> Terminal {
@@ -56,9 +52,9 @@ fn open(top: &gpushare_tests::Cli) -> Terminal {
 }
 
 /// From before `reserve` starts on one host, for a GPU of a second, until a third has drawn it.
-fn reserve_to_screen([asker, _, watcher]: &[Daemon; 3]) -> (f64, f64) {
+fn reserve_to_screen([asker, _, watcher]: &[Daemon; 3]) -> Spread {
     let (mut terminal, mut run) = (open(&watcher.cli("top")), 0);
-    latencies("a reservation's way to the screen", || {
+    Spread::over(RUNS, || {
         run += 1;
         let note = format!("run{run}x");
         let mut command = asker.cli("reserve --host gpu02:0 --for 1h --note").arg(&note).command();
@@ -77,7 +73,7 @@ fn reserve_to_screen([asker, _, watcher]: &[Daemon; 3]) -> (f64, f64) {
 }
 
 /// From Ctrl-L, which has every cell drawn and written again. The lab's state comes from a stand-in for a daemon.
-fn frames(real: &Daemon) -> [(f64, f64); VIEWS.len()] {
+fn frames(real: &Daemon) -> [Spread; VIEWS.len()] {
     real.cli("reserve --host gpu01:0 --for 4h --now --note").arg("a note of the usual length").ok();
     let lab = Arc::new(multiplied(
         serde_json::from_value(real.status()).unwrap(),
@@ -93,7 +89,7 @@ fn frames(real: &Daemon) -> [(f64, f64); VIEWS.len()] {
     let mut terminal = open(&real.lab().cli("top").env("GPUSHARE_HOME", &home.0));
     std::array::from_fn(|view| {
         terminal.type_in(&(view + 1).to_string());
-        latencies(&format!("frames of the view of {}", VIEWS[view]), || {
+        Spread::over(RUNS, || {
             let start = Instant::now();
             terminal.type_in("\x0c");
             terminal.skip_past("\x1b[2J");

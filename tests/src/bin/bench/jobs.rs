@@ -1,15 +1,12 @@
 //! Times jobs and reads their memory, against three daemons on loopback with 8 GPUs each.
 
-use std::{
-    fs, io,
-    process::{ExitCode, Stdio},
-    thread,
-    time::{Duration, Instant, SystemTime},
-};
+use std::{fs, io, process::Stdio, time::Instant};
 
-use gpushare_tests::{
-    Daemon, Lab, eventually_some,
-    measuring::{heading, latencies, megabytes, row, timed},
+use gpushare_tests::{Daemon, Lab, eventually_some, megabytes};
+
+use crate::{
+    figures::{Goals, Spread, timed_output},
+    race::{RUNS, until_started},
 };
 
 const START_GOAL_MS: f64 = 25.0;
@@ -21,7 +18,7 @@ const LOG_BYTES: u64 = 5_000_000_000;
 /// Of the reader, and of what the daemons grow by.
 const LOG_GOAL_MB: f64 = 30.0;
 
-fn main() -> ExitCode {
+pub fn measure(goals: &mut Goals) {
     let hosts: [Daemon; 3] = Lab::new().hosts(8);
     let asker = &hosts[0];
     let (named, chosen) = (submit_to_start(asker, "gpu02"), submit_to_start(asker, "gpu[02-03]"));
@@ -30,51 +27,40 @@ fn main() -> ExitCode {
     let held = ["gpu01", "gpu02", "gpu03"].map(|host| asker.cli("reserve -g 8 --host").arg(host).json());
     let queue_with = |flags: &str| {
         asker.cli(&format!("submit {flags} -- true")).ok();
-        let times = latencies(&format!("queue with `submit {flags}`"), || timed(asker.cli("queue")).0);
+        let times = Spread::over(RUNS, || timed_output(asker.cli("queue")).0);
         asker.cli("cancel last").ok();
         times
     };
     let (plain_queue, array_queue) = (queue_with(""), queue_with("--array 0-99999"));
-    let array = latencies("an array", || {
-        let elapsed = timed(asker.cli("submit --array 0-99999 -- true")).0;
+    let array = Spread::over(RUNS, || {
+        let elapsed = timed_output(asker.cli("submit --array 0-99999 -- true")).0;
         asker.cli("cancel last").ok();
         elapsed
     });
     held.iter().for_each(|held| drop(asker.cli("release").arg(held["id"].as_str().unwrap()).ok()));
     let (reader_mb, growth_mb) = read_a_large_log(&hosts);
 
-    heading();
-    let met = [
-        row("submit to start, on one other host", named.0, Some(named.1), START_GOAL_MS, "ms"),
-        row("submit to start, on either other host", chosen.0, Some(chosen.1), START_GOAL_MS, "ms"),
-        row("submit an array of 100,000", array.0, Some(array.1), ARRAY_GOAL_MS, "ms"),
-        row("queue with one job", plain_queue.0, Some(plain_queue.1), 10.0, "ms"),
-        row(
-            "queue with that array",
-            array_queue.0,
-            Some(array_queue.1),
-            plain_queue.0 + QUEUE_MARGIN_MS,
-            "ms",
-        ),
-        row("a supervisor's private memory", supervisor_mb, None, SUPERVISOR_GOAL_MB, "MB"),
-        row("`logs` of 5 GB, most resident", reader_mb, None, LOG_GOAL_MB, "MB"),
-        row("what a daemon's peak grew by meanwhile", growth_mb, None, LOG_GOAL_MB, "MB"),
-    ];
-    if met.contains(&false) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+    goals.faster_than("Submit to start, on one other host", named, START_GOAL_MS);
+    goals.faster_than("Submit to start, on either of two other hosts", chosen, START_GOAL_MS);
+    goals.faster_than("`submit` of an array of 100,000", array, ARRAY_GOAL_MS);
+    goals.faster_than("`queue` with one job", plain_queue, 10.0);
+    let margin = ((plain_queue.median + QUEUE_MARGIN_MS) * 10.0).floor() / 10.0;
+    goals.faster_than("`queue` with that array", array_queue, margin);
+    goals.smaller_than("A supervisor's private memory", supervisor_mb, SUPERVISOR_GOAL_MB);
+    goals.smaller_than("`logs` of 5 GB, most resident", reader_mb, LOG_GOAL_MB);
+    goals.smaller_than("What a daemon's peak grew by meanwhile", growth_mb, LOG_GOAL_MB);
 }
 
-/// From before `submit` starts until the job's own reading of the clock.
-fn submit_to_start(asker: &Daemon, hosts: &str) -> (f64, f64) {
-    latencies(&format!("submit to start on {hosts}"), || {
-        let command = asker.cli(&format!("submit --parsable --host {hosts} -- date +%s%N"));
-        let before = SystemTime::UNIX_EPOCH.elapsed().unwrap();
-        let id = String::from_utf8(timed(command).1).unwrap();
-        // On two cores, asking straight away would compete with the start.
-        thread::sleep(Duration::from_millis(30));
-        asker.cli("wait").arg(id.trim()).ok();
-        let started = asker.cli("logs").arg(id.trim()).ok().trim().parse().unwrap();
+fn submit_to_start(asker: &Daemon, hosts: &str) -> Spread {
+    Spread::over(RUNS, || {
+        let submit = asker.cli(&format!("submit --host {hosts} --"));
+        let took = until_started(asker.lab().folder(), |words| {
+            let mut command = submit.command();
+            command.args(words);
+            command
+        });
         asker.wait_for_gpus("free", 24);
-        Duration::from_nanos(started) - before
+        took
     })
 }
 

@@ -1,12 +1,13 @@
 //! Times how long five daemons take to agree after a 2 | 3 split heals.
 
 use std::{
-    process::ExitCode,
     thread::{self, sleep},
     time::{Duration, Instant},
 };
 
-use gpushare_tests::{Daemon, Network, Picture, agreement, binary, wait_for_agreement};
+use gpushare_tests::{Daemon, Network, Picture, agreement, wait_for_agreement};
+
+use crate::figures::{Goals, Spread};
 
 /// Closest together where TCP's retransmissions and the daemons' time-outs come into play.
 const CUT_SECONDS: [u64; 12] = [1, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 30];
@@ -15,24 +16,22 @@ const LABS: usize = 5;
 const HEARTBEAT: Duration = Duration::from_secs(2);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 const GIVE_UP: Duration = Duration::from_secs(120);
-const GOAL: Duration = Duration::from_secs(5);
+/// For every run.
+const GOAL_MS: f64 = 5000.0;
 
-fn main() -> ExitCode {
-    eprintln!("starting {LABS} labs of five daemons of {}", binary().display());
-    let labs: Vec<_> = (0..LABS).map(|lab| thread::spawn(move || measure(lab))).collect();
-    let labs: Vec<_> = labs.into_iter().map(|lab| lab.join().ok().flatten()).collect();
-    let Some(labs) = labs.into_iter().collect::<Option<Vec<_>>>() else { return ExitCode::FAILURE };
-
-    println!("{:<12}{:>6}{:>10}{:>10}", "cut", "runs", "median", "worst");
+pub fn measure(goals: &mut Goals) {
+    let labs: Vec<_> = (0..LABS).map(|lab| thread::spawn(move || every_length(lab))).collect();
+    let labs: Vec<_> =
+        labs.into_iter().map(|lab| lab.join().unwrap().expect("it needs network namespaces")).collect();
     for (index, seconds) in CUT_SECONDS.iter().enumerate() {
-        row(&format!("{seconds} s"), labs.iter().map(|times| times[index]).collect());
+        goals.note(&format!("After a cut of {seconds} s"), Spread::of(labs.iter().map(|times| times[index])));
     }
-    let is_met = row("all", labs.concat()) < GOAL;
-    println!("goal: within {} s, {}", GOAL.as_secs(), if is_met { "met" } else { "MISSED" });
-    if is_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    // Of fewer than a hundred, the 99th percentile is the worst.
+    let all = Spread::of(labs.concat());
+    goals.under("Agreement after any cut", all, all.p99, GOAL_MS, " ms");
 }
 
-fn measure(lab: usize) -> Option<Vec<Duration>> {
+fn every_length(lab: usize) -> Option<Vec<Duration>> {
     let (network, hosts) = Network::lab::<5>(4)?;
     let trial = |(round, seconds): (usize, &u64)| {
         // So that cuts fall at all points between two heartbeats.
@@ -93,12 +92,4 @@ fn cut_and_heal(network: &Network, hosts: &[Daemon; 5], first: usize, length: Du
         granter.cli("release").arg(record["id"].as_str().unwrap()).ok();
     }
     time
-}
-
-/// Prints the median and the worst, and returns the worst.
-fn row(what: &str, mut times: Vec<Duration>) -> Duration {
-    times.sort();
-    let (median, worst) = (times[times.len() / 2], times[times.len() - 1]);
-    println!("{what:<12}{:>6}{:>8.2} s{:>8.2} s", times.len(), median.as_secs_f64(), worst.as_secs_f64());
-    worst
 }

@@ -1,21 +1,20 @@
 //! Opens 100 signed-in pages' WebSockets on one of three daemons with 8 GPUs each, and reads that daemon's CPU time.
 
 use std::{
-    fs,
     net::TcpStream,
-    process::ExitCode,
     sync::mpsc::{Sender, channel},
     thread::{self, sleep},
     time::{Duration, Instant},
 };
 
-use gpushare_tests::{
-    Daemon, Lab, binary,
-    measuring::{megabytes, row},
-};
-use nix::unistd::{SysconfVar, sysconf};
+use gpushare_tests::{Daemon, Lab};
 use serde_json::json;
 use tungstenite::Message;
+
+use crate::{
+    crowd,
+    figures::{Goals, Spread, size},
+};
 
 const PAGES: usize = 100;
 const SPAN: Duration = Duration::from_secs(20);
@@ -27,9 +26,8 @@ const MARK: &str = "change-";
 const GOAL_PERCENT: f64 = 5.0;
 const SHOWN_GOAL_MS: f64 = 100.0;
 
-fn main() -> ExitCode {
+pub fn measure(goals: &mut Goals) {
     let lab = Lab::new();
-    eprintln!("starting three daemons of {} in {}", binary().display(), lab.folder().display());
     let server = lab.host("gpu01").gpus(8).flags("--web 127.0.0.1:0").start();
     let [other, _third] = ["gpu02", "gpu03"].map(|name| lab.host(name).gpus(8).start());
     server.wait_for_gpus("free", 24);
@@ -53,28 +51,18 @@ fn main() -> ExitCode {
         let seen =
             std::iter::repeat_with(|| sightings.recv_timeout(SPAN).expect("a page has missed a change"));
         assert_eq!(seen.filter(|&seen| seen == change).take(PAGES).count(), PAGES);
-        delays.push(start.elapsed().as_secs_f64() * 1000.0);
+        delays.push(start.elapsed());
         sleep(PAUSE.saturating_sub(start.elapsed()));
         other.cli("release last").ok();
         sleep((PAUSE * 2).saturating_sub(start.elapsed()));
     });
-    delays.sort_by(f64::total_cmp);
-
-    println!("{:<44}{:>10}{:>10}{:>10}", format!("{} s each", SPAN.as_secs()), "figure", "worst", "goal");
-    let met = [
-        row("CPU with no page open", closed, None, GOAL_PERCENT, " %"),
-        row("CPU with 100 pages", quiet, None, GOAL_PERCENT, " %"),
-        row("CPU with 100 pages, 2 changes a second", busy, None, GOAL_PERCENT, " %"),
-        row(
-            "`reserve` until all 100 show it, median",
-            delays[delays.len() / 2],
-            delays.last().copied(),
-            SHOWN_GOAL_MS,
-            "ms",
-        ),
-    ];
-    println!("resident with 100 pages: {:.1} MB", megabytes(server.pid(), "status", "VmRSS"));
-    if met.contains(&false) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+    for (what, percent) in
+        [("no page open", closed), ("100 pages", quiet), ("100 pages, and two changes a second", busy)]
+    {
+        goals.under(&format!("CPU with {what}"), format!("{percent:.1}%"), percent, GOAL_PERCENT, "%");
+    }
+    goals.faster_than("From `reserve` until all 100 show it", Spread::of(delays), SHOWN_GOAL_MS);
+    goals.note("Resident with 100 pages", size(crowd::resident(&server)));
 }
 
 /// It says once of each change that it has seen it.
@@ -100,12 +88,7 @@ fn open_page(url: &str, token: &str, shown: Sender<usize>) {
 /// Of the whole daemon, with all its threads, while `step` is repeated.
 fn percent_of_a_core(daemon: &Daemon, what: &str, mut step: impl FnMut()) -> f64 {
     eprintln!("measuring {what}");
-    let seconds = || {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", daemon.pid())).unwrap();
-        let user_and_system = stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(2);
-        let ticks: f64 = user_and_system.map(|ticks| ticks.parse::<f64>().unwrap()).sum();
-        ticks / sysconf(SysconfVar::CLK_TCK).unwrap().unwrap() as f64
-    };
+    let seconds = || crowd::cpu_time(daemon.pid()).as_secs_f64();
     let (start, before) = (Instant::now(), seconds());
     while start.elapsed() < SPAN {
         step();

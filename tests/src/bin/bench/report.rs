@@ -4,7 +4,7 @@ use std::{
     env,
     ffi::OsString,
     fs,
-    process::{Command, ExitCode},
+    process::Command,
     time::{Duration, Instant, SystemTime},
 };
 
@@ -14,11 +14,13 @@ use gpushare_crdt::{RequestId, Timestamp};
 use gpushare_tests::{
     Daemon, Lab, binary,
     books::{PastJob, pages, store},
-    measuring::{megabytes, row, timed},
+    megabytes,
 };
 use nix::sys::resource::{UsageWho, getrusage};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+
+use crate::figures::{Goals, Spread, size, timed_output};
 
 const GOAL_MS: f64 = 2000.0;
 /// For the daemon and the command together.
@@ -31,17 +33,16 @@ const MODELS: [&str; 3] = ["NVIDIA A100-SXM4-80GB", "NVIDIA H100 80GB HBM3", "NV
 const LANES: [&[usize]; 6] = [&[0], &[1], &[2], &[3], &[4, 5], &[6, 7]];
 const WHOLE_YEAR: &str = "--since 367d";
 /// Runs the rest of the arguments, and prints their peak memory. A child of the benchmark would inherit its peak.
-const MEASURE: &str = "--measure";
+pub const PEAK_OF: &str = "--peak-of";
 
-fn main() -> ExitCode {
-    let arguments: Vec<String> = env::args().skip(1).collect();
-    if let [flag, program, words @ ..] = &arguments[..]
-        && flag == MEASURE
-    {
-        assert!(Command::new(program).args(words).output().unwrap().status.success());
-        println!("{}", getrusage(UsageWho::RUSAGE_CHILDREN).unwrap().max_rss() as f64 * 1024.0 / 1e6);
-        return ExitCode::SUCCESS;
-    }
+pub fn print_peak_of(program: &str, words: &[String]) {
+    assert!(Command::new(program).args(words).output().unwrap().status.success());
+    println!("{}", getrusage(UsageWho::RUSAGE_CHILDREN).unwrap().max_rss() as f64 * 1024.0 / 1e6);
+}
+
+pub fn measure(goals: &mut Goals) {
+    let year = env::var("GPUSHARE_BENCH_YEAR").unwrap_or_default();
+    let arguments: Vec<&str> = year.split_whitespace().collect();
     let number =
         |place: usize, usual| arguments.get(place).map_or(usual, |text| text.parse().expect("a count"));
     let (jobs, hosts) = (number(0, 1_000_000), number(1, 50));
@@ -51,35 +52,26 @@ fn main() -> ExitCode {
     assert_eq!(total["jobs"], jobs + 1);
     assert!((total["held_hours"].as_f64().unwrap() - held_hours).abs() < 0.01, "{total} and {held_hours}");
     let database_mb = fs::metadata(asker.home().join("state.db")).unwrap().len() as f64 / 1e6;
-    println!("{jobs} jobs on {hosts} hosts held {held_hours:.0} GPU hours; state.db has {database_mb:.0} MB");
-    println!("{:<44}{:>10}{:>10}{:>10}", format!("{RUNS} runs each"), "median", "slowest", "goal");
-    let mut met = Vec::new();
+    goals.note(&format!("state.db with {jobs} jobs of {hosts} hosts"), size(database_mb));
     for by in ["user", "group", "host", "model"] {
-        let mut times = [(); RUNS].map(|()| timed(asker.cli(&format!("report {WHOLE_YEAR} --by {by}"))).0);
-        times.sort();
-        let millis = |time: Duration| time.as_secs_f64() * 1000.0;
-        met.push(row(
-            &format!("a year by {by}"),
-            millis(times[RUNS / 2]),
-            Some(millis(times[RUNS - 1])),
-            GOAL_MS,
-            "ms",
-        ));
+        let times = [(); RUNS].map(|()| timed_output(asker.cli(&format!("report {WHOLE_YEAR} --by {by}"))).0);
+        goals.faster_than(&format!("A year by {by}"), Spread::of(times), GOAL_MS);
     }
     let (daemon_mb, command_mb) =
         (megabytes(asker.pid(), "status", "VmHWM"), peak_mb(&asker, &format!("report {WHOLE_YEAR}")));
-    met.push(row("most resident, daemon and command together", daemon_mb + command_mb, None, GOAL_MB, "MB"));
-    println!("of that, the daemon has {daemon_mb:.1} MB");
+    goals.smaller_than("Most resident, daemon and command together", daemon_mb + command_mb, GOAL_MB);
 
-    let (elapsed, trace) = timed(asker.cli("history --csv"));
+    let (took, trace) = timed_output(asker.cli("history --csv"));
     assert_eq!(trace.iter().filter(|&&byte| byte == b'\n').count(), jobs + 2);
-    println!("`history --csv` takes {elapsed:.1?}, and {:.1} MB", peak_mb(&asker, "history --csv"));
-    println!("a new host has all the books after {:.1?}", catching_up(&asker, &total["jobs"]));
-    if met.contains(&false) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+    goals.note("`history --csv`", format!("{took:.1?}, {}", size(peak_mb(&asker, "history --csv"))));
+    goals.note(
+        "A new host, until it has all the books",
+        format!("{:.1?}", catching_up(&asker, &total["jobs"])),
+    );
 }
 
 fn peak_mb(host: &Daemon, words: &str) -> f64 {
-    let launcher: [OsString; 3] = [env::current_exe().unwrap().into(), MEASURE.into(), binary().into()];
+    let launcher: [OsString; 3] = [env::current_exe().unwrap().into(), PEAK_OF.into(), binary().into()];
     host.cli(words).launcher(&launcher).ok().trim().parse().unwrap()
 }
 
@@ -122,7 +114,7 @@ fn lab_with_a_past(jobs: usize, hosts: usize) -> (Daemon, f64) {
         store(&asker, writes);
         eprintln!("wrote the past of {} of {hosts} hosts", number + 1);
     }
-    println!("the books have {:.1} MB", page_bytes as f64 / 1e6);
+    eprintln!("the books have {:.1} MB", page_bytes as f64 / 1e6);
     asker.restart();
     (asker, held_ms as f64 / HOUR_MS as f64)
 }
