@@ -78,10 +78,7 @@ impl Asking {
         // `--at "fri 9:00" --until 18:00` means that Friday's.
         let until = self
             .until
-            .map(|text| {
-                end_after(&text, self.at)
-                    .map_err(|failure| Failure { cause: format!("--until: {}", failure.cause), ..failure })
-            })
+            .map(|text| end_after(&text, self.at).map_err(|failure| failure.about("--until")))
             .transpose()?;
         Ok(Reserve {
             ask: Ask {

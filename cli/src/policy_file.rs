@@ -90,10 +90,7 @@ fn syntax_hint(line: &str, error: &str) -> String {
 
 /// A failure names the key.
 pub fn read_value(key: &str, text: &str) -> Result<Setting, Failure> {
-    let (word, named) = (text.trim().to_lowercase(), |failure: Failure| Failure {
-        cause: format!("{key}: {}", failure.cause),
-        ..failure
-    });
+    let (word, named) = (text.trim().to_lowercase(), |failure: Failure| failure.about(key));
     let value = match policy::find(key)?.value {
         _ if let Some(percent) = word.strip_suffix('%').filter(|_| policy::takes_percent(key)) => percent
             .trim()

@@ -1,26 +1,24 @@
 //! JSON Schemas of the types that are written as strings.
 
-use std::borrow::Cow;
-
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-
 use crate::{PublicKey, RequestId, Timestamp, records::TaskSet};
 
-macro_rules! strings {
+/// Gives each type the schema that follows its name.
+#[macro_export]
+macro_rules! json_schemas {
     ($($name:ident: $schema:tt;)*) => {$(
-        impl JsonSchema for $name {
-            fn schema_name() -> Cow<'static, str> {
+        impl ::schemars::JsonSchema for $name {
+            fn schema_name() -> ::std::borrow::Cow<'static, str> {
                 stringify!($name).into()
             }
 
-            fn json_schema(_: &mut SchemaGenerator) -> Schema {
-                json_schema!($schema)
+            fn json_schema(_: &mut ::schemars::SchemaGenerator) -> ::schemars::Schema {
+                ::schemars::json_schema!($schema)
             }
         }
     )*};
 }
 
-strings! {
+json_schemas! {
     PublicKey: {"type": "string", "pattern": "^[0-9a-f]{64}$"};
     RequestId: {"type": "string", "pattern": "^[0-9a-z]{8}$"};
     TaskSet: {"type": "string", "examples": ["0-3,7"]};

@@ -224,6 +224,9 @@ fn edits_to_the_lab_ledger_made_apart_merge_setting_by_setting() {
     assert_eq!((here.digest(), here.records()), (there.digest(), there.records()));
     assert_eq!(here.records()[1..], [setting("here", 1), setting("there", 2)]);
     assert!(here.missing_from(&there.heads()).is_empty());
+    here.write(&key(0), vec![here.records()[0].clone(), setting("next", 3)]);
+    catch_up(&here, &mut there);
+    assert_eq!((here.records().len(), here.records()), (4, there.records()), "the winner was set again");
     let early = later[0].clone().verify(lab()).unwrap();
     assert_eq!(LabLedger::new(lab(), [3; 16]).merge(&early), Err(Rejection::Early));
     let without_the_key = here.write(&key(1), vec![setting("both", 9)]);

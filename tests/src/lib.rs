@@ -19,8 +19,10 @@ mod files;
 mod lab;
 mod memory;
 mod network;
+pub mod steps;
 mod terminal;
 mod waiting;
+mod wrong_clock;
 
 pub use command::{Cli, Finished, Running};
 pub use daemon::{Daemon, Setup, hold_a_port};
@@ -30,6 +32,7 @@ pub use memory::megabytes;
 pub use network::{Network, Picture, agreement, wait_for_agreement};
 pub use terminal::Terminal;
 pub use waiting::{eventually, eventually_some};
+pub use wrong_clock::WrongClock;
 
 /// Whether commands can be run as other accounts. If not, it says that the test is skipped.
 pub fn is_root() -> bool {

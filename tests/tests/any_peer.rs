@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use gpushare_crdt::token::{Pass, Token};
 use gpushare_tests::{Cli, Daemon, Lab, eventually};
 use serde_json::Value;
 
@@ -117,4 +118,87 @@ fn a_pass_is_no_good_in_another_lab() {
     laptop.log_in().ok();
     let refusal = laptop.cli("status --peer").arg(theirs.address().to_string()).fails(1);
     assert!(refusal.contains("is not a member of this pass's lab"), "{refusal}");
+}
+
+fn server_and_alices_desk() -> [Daemon; 2] {
+    let [server, desk] = Lab::new().hosts(1);
+    server.cli("policy set admins alice").ok();
+    server.cli("trust gpu02 --users alice").ok();
+    eventually("the desk knows", || desk.view_of("gpu02")["trusted_for"][0] == "alice");
+    [server, desk]
+}
+
+#[test]
+fn a_pass_makes_no_more_passes_and_goes_with_the_host_that_issued_it() {
+    let [gpu01, gpu02] = Lab::new().hosts(1);
+    let laptop = Laptop::with_pass(&gpu02, "alice", "1d");
+    laptop.log_in().ok();
+    laptop.wait_until_served_by(&gpu01);
+    for words in ["login --peer gpu01", "token --peer gpu01"] {
+        assert!(laptop.cli(words).fails(1).contains("logged in to the host"), "{words}");
+    }
+    gpu01.cli("remove gpu02 --lost --yes").ok();
+    laptop.wait_until_refused_by(&gpu01);
+}
+
+#[test]
+fn root_without_the_lab_key_rules_only_its_own_host_and_a_user_moves_no_key() {
+    let [gpu01, gpu02] = Lab::new().hosts(1);
+    let held = gpu01.cli("reserve --now --for 1h --host gpu01").user("alice").json();
+    let id = held["id"].as_str().unwrap();
+    gpu02.wait_for_gpus("held", 1);
+    for words in
+        [&format!("cancel {id}"), "nudge gpu01", "trust gpu02 --users bob", "remove gpu02 --lost --yes"]
+    {
+        gpu02.cli(words).fails(1);
+        gpu02.cli(&format!("{words} --peer gpu01")).fails(1);
+    }
+    assert!(gpu02.cli("key recover --yes").user("bob").fails(1).contains("only root"));
+    assert_eq!(gpu01.cli("show").arg(id).json()["state"], "active");
+    assert_eq!(gpu01.view_of("gpu02")["trusted_for"], Value::Null);
+}
+
+#[test]
+fn nobody_is_an_admin_through_a_limited_host_and_it_reserves_for_nobody_else() {
+    let [server, desk] = server_and_alices_desk();
+    let token = server.cli("token").user("bob").json();
+    let revoke = format!("token --revoke {}", token["id"].as_str().unwrap());
+    let laptop = Laptop::with_pass(&desk, "alice", "1d");
+    laptop.log_in().ok();
+    laptop.wait_until_served_by(&server);
+    for words in ["drain gpu01", "boost alice --for 1d", &revoke] {
+        desk.cli(words).user("alice").fails(1);
+        desk.cli(&format!("{words} --peer gpu01")).user("alice").fails(1);
+        laptop.cli(&format!("{words} --peer gpu01")).fails(1);
+    }
+    for words in ["reserve --for 1h", "reserve --for 1h --peer gpu01"] {
+        assert!(desk.cli(words).user("bob").fails(1).contains("speak only for alice"), "{words}");
+    }
+    for words in ["drain gpu01", "boost alice --for 1d", &revoke] {
+        server.cli(words).user("alice").ok();
+    }
+}
+
+#[test]
+fn a_command_is_not_sent_to_a_host_that_may_not_run_it() {
+    let [server, mut desk] = server_and_alices_desk();
+    // With the desk off, only the server can be the one that refuses.
+    desk.kill();
+    server.wait_for_hosts(1);
+    for flag in ["--peer", "--via"] {
+        let said = server.cli(&format!("submit {flag} gpu02 -- true")).fails(1);
+        assert!(said.contains("gpu02 may not run"), "{said}");
+    }
+    let pass = Pass::from_line(server.cli("login --jobs").json()["pass"].as_str().unwrap()).unwrap();
+    assert_eq!(pass.contacts.iter().map(|contact| &*contact.name).collect::<Vec<_>>(), ["gpu01"]);
+}
+
+#[test]
+fn a_pass_stays_revoked_when_its_revoker_is_no_longer_an_admin() {
+    let [gpu01] = Lab::new().hosts(1);
+    let laptop = Laptop::with_pass(&gpu01, "alice", "1d");
+    gpu01.cli("policy set admins eve").ok();
+    gpu01.cli("login --revoke").arg(laptop.pass["id"].as_str().unwrap()).user("eve").ok();
+    gpu01.cli("policy set admins bob").ok();
+    assert_eq!(gpu01.cli("login --list").user("alice").json(), Value::Array(vec![]));
 }

@@ -1,13 +1,16 @@
 //! Strangers, and a member that sends changes which no daemon would.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use gpushare_core::{JoinRefusal, Message};
 use gpushare_crdt::{
     Epoch, HostId, Position, SecretKey, Signed,
-    ledger::{Header, LedgerId, SignedChange},
+    ledger::{Header, LedgerId, SignedChange, Writer},
     limits,
-    records::{Application, Contact},
+    records::{Application, Contact, Letter, Record},
     token::{Invite, Token},
 };
 use gpushare_daemon::network::{Event, Network};
@@ -158,4 +161,46 @@ fn a_members_bad_changes_are_dropped_and_counted() {
     assert_eq!(gpu02.cli("queue").json(), queue);
     gpu01.cli("reserve --now --for 1h --host gpu01").user("bob").ok();
     eventually("gpu02 still follows gpu01", || gpu02.cli("queue").json().as_array().unwrap().len() == 2);
+}
+
+#[test]
+fn others_are_served_through_a_members_flood_of_valid_changes() {
+    let [gpu01, gpu02] = Lab::new().hosts(4);
+    let mut member = Puppet::dial(&gpu02, &gpu01);
+    member.apply(&member.invite.secret);
+    member.wait_for(|message| matches!(message, Message::Welcome).then_some(()));
+    let is_over = AtomicBool::new(false);
+    let flood = || {
+        for counter in (1..).take_while(|_| !is_over.load(Ordering::Relaxed)) {
+            let epoch = Epoch { counter, random: 1 };
+            let mut writer =
+                Writer::begin(member.key.clone(), member.invite.lab, epoch, Default::default(), vec![]);
+            for id in 1..1000 {
+                let (from, to, sent) = (
+                    "eve".into(),
+                    vec!["alice".into()],
+                    member.invite.certificate.unverified().unwrap().expires,
+                );
+                writer.write([Record::Letter(Letter {
+                    id,
+                    from,
+                    to,
+                    sent,
+                    text: "flood".into(),
+                    ..Letter::default()
+                })]);
+            }
+            member.deliver(Message::Changes(writer.after(Position::default()).to_vec()).encode());
+        }
+    };
+    let served = std::thread::scope(|scope| {
+        scope.spawn(flood);
+        eventually("the flood is on", || gpu02.cli("inbox").user("alice").json()[0]["text"] == "flood");
+        let pairs = [(&gpu01, "gpu02"), (&gpu02, "gpu01"), (&gpu02, "gpu02")];
+        let served = pairs.map(|(via, on)| via.cli(&format!("run --host {on} -- true")).run());
+        is_over.store(true, Ordering::Relaxed);
+        served
+    });
+    served.into_iter().for_each(|command| drop(command.ok()));
+    assert_eq!((dropped(&gpu02, "malformed"), &gpu01.view_of("gpu02")["state"]), (0, &"up".into()));
 }

@@ -140,3 +140,16 @@ fn a_host_that_was_removed_while_off_is_told_so() {
     let printed = gpu02.cli("daemon --gpus-from").arg(gpu02.gpus_file()).fails(1);
     assert!(printed.contains("this host was removed from its lab"), "{printed}");
 }
+
+#[test]
+fn a_folder_on_a_network_disk_is_refused() {
+    let lab = Lab::new();
+    // Every disk then says that it is NFS.
+    let source = "int statfs(const char *path, long *disk) { *disk = 0x6969; return 0; }
+                  int statfs64(const char *path, long *disk) { return statfs(path, disk); }";
+    fs::write(lab.folder().join("nfs.c"), source).unwrap();
+    gpushare_tests::steps::prepare(&lab, "cc -shared -fPIC -o nfs.so nfs.c");
+    let host = lab.host("gpu01").gpus(1).env("LD_PRELOAD", lab.folder().join("nfs.so"));
+    assert_refused(host.daemon(), 1, "is on a network file system");
+    assert!(!host.home().exists());
+}

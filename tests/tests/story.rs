@@ -1,12 +1,8 @@
 //! A lab's first day, through the real binary.
 
 use gpushare_daemon::accounts::user_name;
-use gpushare_tests::{Daemon, Lab, eventually, is_root, shared};
+use gpushare_tests::{Daemon, Lab, eventually, is_root, shared, steps::id};
 use serde_json::Value;
-
-fn id(reservation: &Value) -> &str {
-    reservation["id"].as_str().unwrap()
-}
 
 fn texts(host: &Daemon, user: &str) -> Vec<Value> {
     let inbox = host.cli("inbox").user(user).json();

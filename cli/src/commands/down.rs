@@ -69,8 +69,8 @@ fn work_of(place: &Place) -> Option<Report> {
 fn running_jobs(place: &Place) -> u32 {
     let runs = fs::read_dir(JobFiles { home: place.home.0.clone() }.runs()).into_iter().flatten().flatten();
     let is_running = |run: &RunFolder| {
-        let history = run.history();
-        run.has_supervisor() && history.started.is_some() && history.exit.is_none()
+        let (is_alive, history) = run.look();
+        is_alive && history.started.is_some() && history.exit.is_none()
     };
     runs.map(|run| RunFolder(run.path())).filter(is_running).count() as u32
 }

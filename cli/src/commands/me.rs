@@ -4,19 +4,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use gpushare_api::{Call, Delivery, DeliveryState, Failure, FailureKind, Me, MeChange, NewWebhook};
+use gpushare_api::{
+    Call, Delivery, DeliveryState, Failure, FailureKind, Me, MeChange, NewWebhook, words::json_name,
+};
 use gpushare_crdt::{
     Timestamp,
     records::{Channel, Topic, WebhookFormat},
 };
 use serde::Serialize;
 
-use crate::{
-    exit::Done,
-    output, parse,
-    session::Session,
-    views::me::{self, name_of},
-};
+use crate::{exit::Done, output, parse, session::Session, views::me};
 
 /// See or choose where your notices go
 #[derive(clap::Args)]
@@ -106,7 +103,7 @@ fn await_test(mut me: Me, since: Option<Timestamp>, session: &mut Session) -> Re
 }
 
 fn webhook(format: WebhookFormat, url: String) -> Result<NewWebhook, Failure> {
-    let url = if url == "-" { io::stdin().lines().next().and_then(Result::ok) } else { Some(url) };
+    let url = if url == "-" { crate::confirm::typed_line() } else { Some(url) };
     let missing =
         || FailureKind::Invalid.because("there is no URL on standard input", "paste it, and press Enter");
     Ok(NewWebhook { format, url: url.ok_or_else(missing)? })
@@ -150,8 +147,8 @@ fn named<T: Copy + Serialize>(list: &str, kind: &str, all: &[T]) -> Result<Vec<T
     }
     let find = |word: &str| {
         let name = word.trim().to_lowercase().replace(['-', ' '], "_");
-        all.iter().copied().find(|known| name_of(known) == name.trim_end_matches('s')).ok_or_else(|| {
-            let known: Vec<String> = all.iter().map(name_of).collect();
+        all.iter().copied().find(|known| json_name(known) == name.trim_end_matches('s')).ok_or_else(|| {
+            let known: Vec<String> = all.iter().map(json_name).collect();
             parse::refuse(word, format!("is no {kind}"), format!("use {}, or all", known.join(", ")))
         })
     };

@@ -17,6 +17,7 @@ mod env;
 mod events;
 mod extend;
 mod give;
+mod go_on;
 mod history;
 mod hosts;
 pub mod inbox;
@@ -138,6 +139,7 @@ commands! {
     User: user,
     Key: key,
     Doctor: doctor,
+    GoOn: go_on,
     Bench: bench,
     Demo: demo,
     Completions: completions,

@@ -111,10 +111,14 @@ impl JobFlags {
             .snapshot
             .then(|| snapshot::send(&mut session.client, &folder, &mut words, request.dry_run))
             .transpose()?;
+        // Where it was typed, whatever `--chdir` says, and not that of a job in which it was.
+        let typed_in = work.script.is_some().then(|| working_folder(None)).transpose()?;
+        let inherited = env::vars_os().filter(|(name, _)| typed_in.is_none() || name != SUBMIT_DIR);
+        let environment = inherited.chain(typed_in.clone().map(|folder| (SUBMIT_DIR.into(), folder.into())));
         let command = Command {
             words: words.iter().map(OsText::of).collect(),
             script: work.script.map(OsText),
-            environment: env::vars_os().map(|(name, value)| (OsText::of(name), OsText::of(value))).collect(),
+            environment: environment.map(|(name, value)| (OsText::of(name), OsText::of(value))).collect(),
             folder_mark: (!is_placed)
                 .then(|| gpushare_runner::folder::mark(&folder))
                 .transpose()
@@ -122,7 +126,7 @@ impl JobFlags {
             snapshot,
             folder: OsText::of(folder),
             umask: umask(),
-            limits: gpushare_runner::limits::own(),
+            limits: gpushare_runner::rlimits::own(),
             attached: work.attached,
             ..submission.command
         };
@@ -130,6 +134,8 @@ impl JobFlags {
         Ok(())
     }
 }
+
+const SUBMIT_DIR: &str = "SLURM_SUBMIT_DIR";
 
 /// By the name that the user knows it by, since links often lead to different mount points on different hosts.
 pub fn working_folder(chosen: Option<PathBuf>) -> Result<PathBuf, Failure> {

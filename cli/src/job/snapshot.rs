@@ -118,6 +118,12 @@ impl Listing<'_> {
             match fs::symlink_metadata(self.root.join(&name)) {
                 _ if self.bytes > self.limit => break,
                 Ok(found) if found.is_dir() && depth < DEPTH => self.add_folder(&name, depth + 1)?,
+                Ok(found) if found.is_dir() => {
+                    return Err(in_file(
+                        &name,
+                        &io::Error::other(format!("it lies over {DEPTH} folders deep")),
+                    ));
+                }
                 Ok(found) if found.is_file() || found.is_symlink() => {
                     self.bytes += ENTRY_BYTES + found.len().next_multiple_of(ENTRY_BYTES);
                     self.files.push((name, found.len()));

@@ -5,11 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use gpushare_api::{Failure, FailureKind, Progress, Reason, Reservation, words};
+use gpushare_api::{Failure, FailureKind, Progress, Reason, Reservation};
 use gpushare_crdt::records::Outcome;
 use gpushare_runner::{
-    containers, limits,
-    tree::{Reaped, Tree},
+    containers, rlimits,
+    tree::{KILL_AGAIN, Reaped, Tree},
 };
 use nix::{
     sys::{
@@ -28,8 +28,6 @@ use crate::{claim::Claim, events::Event, exit::Stop, output::remark, views::rese
 
 /// From SIGTERM to SIGKILL, unless a cancel brings the lab's own figure.
 const GRACE: Duration = Duration::from_secs(10);
-/// Between rounds of SIGKILL, for processes that were started while the last round was sent.
-const KILL_AGAIN: Duration = Duration::from_millis(200);
 /// Helpers often outlive their parent by a moment, which is not worth a line.
 const LINGER: Duration = Duration::from_secs(1);
 
@@ -54,7 +52,7 @@ pub fn supervise(claim: &mut Claim, program: &Program, stop_signal: Option<i32>)
         let cause = format!("cannot keep track of the command's processes: {errno}");
         FailureKind::Failed.because(cause, "use `gpushare reserve` and start it yourself")
     })?;
-    claim.latest.id.into_iter().for_each(limits::mark);
+    claim.latest.id.into_iter().for_each(rlimits::mark);
     let mut supervisor = Supervisor {
         id: claim.id.clone(),
         tree: Tree::empty(),
@@ -180,17 +178,14 @@ impl Supervisor {
         if self.kill_at.is_some() {
             self.tree.signal(Signal::SIGKILL, None);
             self.kill_at = Some(Instant::now() + KILL_AGAIN);
-        } else if self.name_leftovers_at.take().is_some() {
-            let names: Vec<String> =
-                self.tree.members().iter().map(|left| format!("{} ({})", left.name, left.pid)).collect();
-            if !names.is_empty() {
-                remark(format!(
-                    "the command has ended, but {} keeps its GPUs for {} in the background; wait, or press \
-                     Ctrl-C to stop what is left",
-                    self.id,
-                    words::list(&names)
-                ));
-            }
+        } else if self.name_leftovers_at.take().is_some()
+            && let Some(names) = self.tree.leftovers()
+        {
+            remark(format!(
+                "the command has ended, but {} keeps its GPUs for {names} in the background; wait, or press \
+                 Ctrl-C to stop what is left",
+                self.id
+            ));
         }
     }
 }

@@ -44,7 +44,7 @@ impl Form {
             "" => Ok(None),
             text => parse(text).map(Some).map_err(|failure| {
                 self.focus = at;
-                Failure { cause: format!("{label}: {}", failure.cause), ..failure }
+                failure.about(label)
             }),
         }
     }

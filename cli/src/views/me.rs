@@ -1,19 +1,13 @@
 //! One user's addresses, channels and latest notices.
 
-use gpushare_api::{Delivery, DeliveryState, Me};
+use gpushare_api::{Delivery, DeliveryState, Me, words::json_name};
 use gpushare_crdt::records::Channel;
-use serde::Serialize;
 
 use crate::output::{
     self,
     Column::{Elastic, Left},
     Line, Table, clock, style,
 };
-
-/// As JSON has it.
-pub fn name_of(word: &impl Serialize) -> String {
-    serde_json::json!(word).as_str().unwrap_or_default().into()
-}
 
 pub fn lines(me: &Me) -> Vec<Line> {
     let row = |label: &str, text: String| Line::styled(format!("  {label:10}"), style::FAINT).and(text);
@@ -41,7 +35,7 @@ pub fn lines(me: &Me) -> Vec<Line> {
                 "{}  {} ({}), posted by {}",
                 webhook.id,
                 webhook.site,
-                name_of(&webhook.format),
+                json_name(&webhook.format),
                 webhook.kept_by
             ),
         ));
@@ -52,14 +46,14 @@ pub fn lines(me: &Me) -> Vec<Line> {
     for (topic, channels) in &me.topics {
         let [inbox, terminal, mail, webhook] =
             Channel::ALL.map(|channel| if channels.contains(&channel) { "yes" } else { "-" });
-        topics.row([name_of(topic).as_str(), inbox, terminal, mail, webhook].map(Line::from));
+        topics.row([json_name(topic).as_str(), inbox, terminal, mail, webhook].map(Line::from));
     }
     lines.extend(topics.lines(output::width()));
     let lost = me
         .topics
         .iter()
         .filter(|(_, channels)| me.webhooks.is_empty() && channels.iter().eq(&[Channel::Webhook]));
-    let lost: Vec<String> = lost.map(|(topic, _)| name_of(topic)).collect();
+    let lost: Vec<String> = lost.map(|(topic, _)| json_name(topic)).collect();
     if !lost.is_empty() {
         lines.push(Line::styled(
             format!("You have no webhook, so you hear nothing of: {}.", lost.join(", ")),
@@ -77,17 +71,17 @@ fn deliveries(deliveries: &[Delivery]) -> Vec<Line> {
     let mut table = Table::new([Left("SENT"), Left("TOPIC"), Left("TO"), Left("BY"), Elastic("STATE")]);
     let mut errors: Vec<String> = Vec::new();
     for delivery in deliveries {
-        let to = delivery.to.clone().unwrap_or_else(|| name_of(&delivery.channel));
+        let to = delivery.to.clone().unwrap_or_else(|| json_name(&delivery.channel));
         let state = match (delivery.state, delivery.next_try) {
             (DeliveryState::Retrying, Some(next)) => {
                 format!("try {} at {}", delivery.attempts + 1, clock::moment(next))
             }
-            (state, _) => name_of(&state),
+            (state, _) => json_name(&state),
         };
         let error = delivery.error.as_ref().map(|error| format!("{to}: {error}"));
         errors.extend(error.filter(|error| !errors.contains(error)));
         table.row(
-            [&clock::moment(delivery.sent), &name_of(&delivery.topic), &to, &delivery.host, &state]
+            [&clock::moment(delivery.sent), &json_name(&delivery.topic), &to, &delivery.host, &state]
                 .map(Line::from),
         );
     }

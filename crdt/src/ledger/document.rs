@@ -139,7 +139,11 @@ impl Document {
     pub fn write(&mut self, puts: Vec<Put>) -> Option<Change> {
         let mut transaction = self.0.transaction();
         for (key, value) in puts {
-            transaction.put(ROOT, key, ScalarValue::Bytes(value)).expect("the root is a map");
+            // Where edits made apart have met, Automerge turns a put of the winning value into a delete.
+            let held = transaction.get(ROOT, key.as_str()).expect("the root is a map");
+            if held.is_none_or(|(held, _)| held.as_bytes() != Some(&value[..])) {
+                transaction.put(ROOT, key, ScalarValue::Bytes(value)).expect("the root is a map");
+            }
         }
         transaction.commit().0?;
         self.0.get_last_local_change()

@@ -42,7 +42,7 @@ impl TaskSet {
         self.insert_run(task, task);
     }
 
-    pub fn insert_run(&mut self, first: u32, last: u32) {
+    fn insert_run(&mut self, first: u32, last: u32) {
         let from = self.runs.partition_point(|&(_, end)| end + 1 < first);
         let to = self.runs.partition_point(|&(start, _)| start <= last + 1);
         let touched = &self.runs[from..to];

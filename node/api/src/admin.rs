@@ -29,6 +29,8 @@ pub enum AdminCall {
         user: String,
     },
     Disabled,
+    /// Has a host that lost its ledger serve without it. Answered by `Answer::Identity`.
+    GoOn,
     /// Answered by [`AdminAnswer::Key`], unless it says otherwise.
     Key(KeyCall),
 }

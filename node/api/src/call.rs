@@ -226,6 +226,22 @@ pub enum Call {
 }
 
 impl Call {
+    /// The process that makes it, or one that it adopts, stands for a command.
+    pub fn is_tethered(&self) -> bool {
+        matches!(self, Self::Reserve(Reserve { tethered: true, .. }) | Self::Finish { .. })
+    }
+
+    pub fn may_need_lab_key(&self) -> bool {
+        matches!(
+            self,
+            Self::Invite { .. }
+                | Self::Remove { .. }
+                | Self::SetPolicy { .. }
+                | Self::SetPolicies(_)
+                | Self::Trust { .. }
+                | Self::Admin(_)
+        )
+    }
     /// Whether its caller needs to know if it was carried out. Reading an inbox again does no harm.
     pub fn changes_something(&self) -> bool {
         match self {

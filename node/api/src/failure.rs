@@ -36,6 +36,13 @@ pub enum FailureKind {
     Failed,
 }
 
+impl Failure {
+    /// Names the field, key or line that it is about.
+    pub fn about(self, what: impl std::fmt::Display) -> Self {
+        Self { cause: format!("{what}: {}", self.cause), ..self }
+    }
+}
+
 impl FailureKind {
     pub fn because(self, cause: impl Into<String>, next_step: impl Into<String>) -> Failure {
         Failure { kind: self, cause: cause.into(), next_step: next_step.into(), reason: None }

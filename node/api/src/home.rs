@@ -78,8 +78,11 @@ impl Home {
     /// The log has it too, so nothing is lost if this fails.
     pub fn note_failure(&self, failure: &Failure) {
         let file = self.0.join(LAST_FAILURE);
-        if fs::write(&file, serde_json::to_vec(failure).expect("it is plain data")).is_ok() {
-            fs::set_permissions(file, PermissionsExt::from_mode(0o644)).ok();
+        fs::remove_file(&file).ok();
+        // Never through a link: the failure may be that the folder is another's.
+        if let Ok(made) = fs::File::create_new(&file) {
+            serde_json::to_writer(&made, failure).ok();
+            made.set_permissions(PermissionsExt::from_mode(0o644)).ok();
         }
     }
 

@@ -173,4 +173,7 @@ pub struct Dropped {
     pub unreadable: u64,
     /// Messages and changes from hosts that are not members.
     pub strangers: u64,
+    /// Changes of a ledger that grew faster than the limit. They are fetched again.
+    #[serde(default)]
+    pub throttled: u64,
 }

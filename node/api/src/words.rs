@@ -128,6 +128,24 @@ pub fn natural_order(name: &str) -> Vec<(usize, Vec<u8>)> {
     .collect()
 }
 
+/// How much of a wrong input is quoted back.
+const QUOTED_CHARS: usize = 60;
+
+/// For a failure, which stays short whatever was typed.
+pub fn quote(text: &str) -> String {
+    match text.char_indices().nth(QUOTED_CHARS) {
+        Some((cut, _)) => format!("`{}…`", &text[..cut]),
+        None if text.is_empty() => "an empty value".into(),
+        None => format!("`{text}`"),
+    }
+}
+
+/// What JSON calls a state, or the kind of a reason.
+pub fn json_name(value: &impl serde::Serialize) -> String {
+    let json = serde_json::to_value(value).unwrap_or_default();
+    json.get("kind").unwrap_or(&json).as_str().unwrap_or_default().into()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -17,6 +17,8 @@ impl Node {
             checkup, foreign, card_health, key_change,
             // They decide nothing.
             books: _,
+            // A model's few changes never reach its limit.
+            inflow: _,
             peers, hardware, gossip, wants, reclaim, keeper, granter, forwarding, calls, now, replan,
             contacts_changed, wake_at, jobs, sharing, notices, feed,
             // Fixed at boot.

@@ -35,3 +35,4 @@ pub use job_io::*;
 pub use message::*;
 pub use node::Node;
 pub use notice_io::*;
+pub use protocol::NO_COPY_LEFT;

@@ -9,6 +9,11 @@ pub const FRAME_BYTES: usize = 2 * 1024 * 1024;
 /// Changes in one message. The receiver asks for the rest.
 pub const BATCH_BYTES: usize = 512 * 1024;
 pub const BATCH_CHANGES: usize = 1024;
+/// How fast one ledger may grow here, after a first burst. What comes faster is dropped, and fetched later.
+pub const INFLOW_BYTES_PER_SECOND: u64 = 4 * 1024 * 1024;
+pub const INFLOW_BURST_BYTES: u64 = 64 * 1024 * 1024;
+/// A smaller change counts as this much, for its signature.
+pub const INFLOW_LEAST_CHANGE: u64 = 2048;
 /// One telemetry sample. Past it, the smallest processes are left out.
 pub const SAMPLE_BYTES: usize = 64 * 1024;
 /// Silent hosts that one host asks a relay about at a time.
@@ -30,8 +35,10 @@ pub const WAITING_TASKS: usize = 16;
 pub const RULED_OUT: usize = 200;
 /// Times that a job is put back in line after its host was lost. Then it ends as lost.
 pub const REQUEUES: u32 = 20;
-/// Calls that wait for an answer at once. More are refused.
+/// Calls that wait for an answer at once, half of which may be one peer's. More are refused.
 pub const PENDING_CALLS: usize = 8192;
+/// One user's calls that are on their way to other hosts. More wait their turn.
+pub const FORWARDED_PER_USER: usize = 32;
 /// Rows that `history` returns.
 pub const HISTORY_ROWS: u32 = 100_000;
 /// Messages that one user may send through one host in a minute. More are refused.

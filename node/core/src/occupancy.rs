@@ -97,8 +97,10 @@ pub fn shareable_mib(card: &Card, sample: &CardSample, sharers: &[(&str, u64)]) 
             .fold(0, u64::saturating_add)
             .max(own.filter_map(|process| process.memory_mib).fold(0, u64::saturating_add))
     };
-    let charged =
-        users.iter().map(charge).fold(0, u64::saturating_add).max(sample.load.memory_used_mib.unwrap_or(0));
+    // What the driver keeps for itself is not in `used`. A first share may still be as large as the card is sold.
+    let drivers = sample.load.memory_reserved_mib.filter(|_| !sharers.is_empty()).unwrap_or(0);
+    let taken = sample.load.memory_used_mib.unwrap_or(0).saturating_add(drivers);
+    let charged = users.iter().map(charge).fold(0, u64::saturating_add).max(taken);
     card.memory_total_mib.unwrap_or(0).saturating_sub(charged)
 }
 

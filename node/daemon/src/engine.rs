@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use gpushare_api::{Call, Failure, FailureKind, Reply, Reserve};
+use gpushare_api::{Call, Failure, FailureKind, Reply};
 use gpushare_core::{CallId, Destination, Effect, Input, Node, Origin};
 use gpushare_crdt::{
     HostId, RequestId,
@@ -33,17 +33,17 @@ use crate::{
     accounts,
     books::Books,
     checkup::Checkup,
-    clients::{self, Incoming},
+    clients::{self, Incoming, Turns},
     clock,
     config::{Settings, reload::Reloads},
     delivery,
-    folder::{DATABASE, unusable},
+    folder::DATABASE,
     foreign::Foreign,
     jobs::Jobs,
     lab_keys,
     network::{Event, Network},
     processes,
-    store::{Loaded, Store, archive},
+    store::{Loaded, Store, archive, is_damage},
 };
 
 /// Inputs taken from each source for one step. They share one signature and one sync.
@@ -60,6 +60,7 @@ pub struct Engine {
     network_events: mpsc::Receiver<Event>,
     calls: mpsc::Sender<Incoming>,
     incoming: mpsc::Receiver<Incoming>,
+    turns: Turns,
     sensors: Readings,
     reloads: Reloads,
     /// Readings, and the results of effects that take time. Each source has few under way.
@@ -107,6 +108,7 @@ impl Engine {
             network_events,
             calls,
             incoming,
+            turns: Turns::default(),
             sensors,
             reloads,
             results,
@@ -144,12 +146,13 @@ impl Engine {
                 stored = self.storing.synced(), if self.storing.is_syncing() => self.release(stored)?,
                 Some(settings) = self.reloads.next() => self.take_settings(settings, &mut inputs),
                 Some(event) = self.network_events.recv() => self.take_event(event, &mut inputs),
-                Some(call) = self.incoming.recv() => self.take_call(call, &mut inputs),
+                Some(call) = self.incoming.recv() => self.turns.add(call),
+                () = std::future::ready(()), if !self.turns.is_empty() => {}
                 Some(result) = self.result_events.recv() => self.take_result(result, &mut inputs),
                 () = tokio::time::sleep(pause) => {}
             }
             // Not straight after a sync, whose effects must not wait for another step.
-            if !inputs.is_empty() || self.wake_at <= clock::now().uptime {
+            if !inputs.is_empty() || !self.turns.is_empty() || self.wake_at <= clock::now().uptime {
                 self.take_what_else_is_there(&mut inputs);
                 self.step(inputs).await?;
             }
@@ -174,13 +177,14 @@ impl Engine {
             if let Ok(result) = self.result_events.try_recv() {
                 self.take_result(result, inputs);
             }
-            if let Ok(call) = self.incoming.try_recv() {
-                self.take_call(call, inputs);
-            }
             if inputs.len() == before {
                 break;
             }
         }
+        while let Ok(call) = self.incoming.try_recv() {
+            self.turns.add(call);
+        }
+        self.turns.next_round().into_iter().for_each(|call| self.take_call(call, inputs));
     }
 
     fn take_settings(&mut self, settings: Settings, inputs: &mut Vec<Input>) {
@@ -197,7 +201,7 @@ impl Engine {
 
     fn take_event(&mut self, event: Event, inputs: &mut Vec<Input>) {
         match event {
-            Event::Frame { from, bytes } => inputs.push(Input::Frame { from, bytes }),
+            Event::Frame { from, bytes, .. } => inputs.push(Input::Frame { from, bytes }),
             Event::Up(host) => {
                 self.links.insert(host);
                 inputs.push(Input::LinkUp(host));
@@ -231,28 +235,18 @@ impl Engine {
             clients::Origin::Visitor => Origin::Visitor,
             clients::Origin::Directory(user) => Origin::Directory(user),
             clients::Origin::Local { user, uid, pid } => {
-                let is_tethered = matches!(
-                    envelope.call,
-                    Call::Reserve(Reserve { tethered: true, .. }) | Call::Finish { .. }
-                );
                 let adopted = if let Call::Reserve(reserve) = &envelope.call { reserve.adopt } else { None };
-                let process =
-                    adopted.or(pid).filter(|_| is_tethered).and_then(|pid| processes::identify(pid, uid));
+                let process = adopted
+                    .or(pid)
+                    .filter(|_| envelope.call.is_tethered())
+                    .and_then(|pid| processes::identify(pid, uid));
                 Origin::Local {
                     actor: Actor { user, host_admin: uid == 0 || uid == geteuid().as_raw() },
                     process,
                 }
             }
         };
-        if matches!(
-            envelope.call,
-            Call::Invite { .. }
-                | Call::Remove { .. }
-                | Call::SetPolicy { .. }
-                | Call::SetPolicies(_)
-                | Call::Trust { .. }
-                | Call::Admin(_)
-        ) {
+        if envelope.call.may_need_lab_key() {
             // The key may have been copied here since the daemon started.
             inputs.extend(lab_keys::secrets(&self.host.folder).into_iter().map(Input::LabKey));
         }
@@ -296,6 +290,14 @@ impl Engine {
                 self.last_stored_call = last_call.unwrap_or(self.last_stored_call);
                 effects.into_iter().try_for_each(|effect| self.carry_out(effect))
             }
+            Err(error) if is_damage(&error) => {
+                let cause = format!("this host's database is damaged ({error})");
+                let failure = FailureKind::Unreachable
+                    .because(cause, "try again when it has taken its ledger back from a peer");
+                let set_aside = self.storing.store().set_aside(&error);
+                set_aside?;
+                self.start_afresh(None, &failure)
+            }
             Err(error) => {
                 let cause = format!("this host cannot write to its disk ({error})");
                 let failure =
@@ -320,11 +322,7 @@ impl Engine {
             };
             caller.send(Err(failure)).ok();
         }
-        let loaded = self
-            .storing
-            .store()
-            .load()
-            .map_err(|error| unusable(&self.host.folder.path(DATABASE), &error))?;
+        let loaded = self.storing.store().load_or_set_aside()?;
         self.node = self.host.boot(loaded, disk_fault);
         self.links.iter().for_each(|&host| drop(self.results.send(Input::LinkUp(host))));
         self.jobs.drop_checks();

@@ -14,8 +14,8 @@ mod jobs;
 mod lab_keys;
 pub mod network;
 pub mod processes;
-mod procfs;
 pub mod sensors;
+mod shares;
 mod start;
 pub mod store;
 pub mod toml_text;
@@ -26,6 +26,7 @@ use std::path::PathBuf;
 
 use gpushare_api::{Failure, FailureKind, home::Home};
 use gpushare_crdt::token::Invite;
+use gpushare_runner::procfs;
 pub use gpushare_web::DEFAULT_ADDRESS as DEFAULT_WEB_ADDRESS;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tracing::{Level, level_filters::LevelFilter};

@@ -10,6 +10,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
+    fs::File,
     os::fd::OwnedFd,
     time::Duration,
 };
@@ -185,19 +186,21 @@ impl Orphans {
         if self.client.boot != boot_id() {
             return false;
         }
-        self.refresh().await;
-        if self.known.is_empty() {
+        if self.has_found_none().await {
             sleep(SECOND_LOOK).await;
-            self.refresh().await;
+            return !self.has_found_none().await;
         }
-        !self.known.is_empty()
+        true
     }
 
-    async fn refresh(&mut self) {
-        let before = self.clone();
-        if let Ok(found) = tokio::task::spawn_blocking(move || before.scan()).await {
-            self.known = found;
-        }
+    /// A scan that cannot find this very process, as when descriptors have run out, proves nothing.
+    async fn has_found_none(&mut self) -> bool {
+        let (before, can_look) = (self.clone(), || File::open("/proc/self/stat").is_ok());
+        let found =
+            tokio::task::spawn_blocking(move || can_look().then(|| before.scan()).filter(|_| can_look()));
+        let Ok(Some(found)) = found.await else { return false };
+        self.known = found;
+        self.known.is_empty()
     }
 
     fn scan(&self) -> BTreeSet<Orphan> {

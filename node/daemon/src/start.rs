@@ -27,6 +27,9 @@ use crate::{
     web::Web,
 };
 
+/// More than clients can have connections, so that no call waits behind another's before the turns are dealt.
+const CALLS_BETWEEN_STEPS: usize = 16_384;
+
 /// What a daemon that was started now would find.
 pub struct Outlook {
     pub is_member: bool,
@@ -83,7 +86,7 @@ pub async fn start(home: Home, options: Options) -> Result<Engine, Failure> {
     };
 
     let (store, loaded) = Store::open(&folder.path(DATABASE))?;
-    let (calls, incoming) = mpsc::channel(INPUTS_PER_STEP);
+    let (calls, incoming) = mpsc::channel(CALLS_BETWEEN_STEPS);
     let running = Running {
         pid: std::process::id(),
         is_unattended: options.is_unattended,

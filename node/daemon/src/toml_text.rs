@@ -13,7 +13,7 @@ pub fn line_at(text: &str, offset: usize) -> usize {
 }
 
 pub fn on_line(line: usize, failure: Failure) -> Failure {
-    Failure { cause: format!("line {line}: {}", failure.cause), ..failure }
+    failure.about(format_args!("line {line}"))
 }
 
 /// The key and the value, if the line has both.

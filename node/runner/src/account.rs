@@ -3,6 +3,7 @@
 use std::{ffi::CString, fs, io, thread};
 
 use nix::unistd::{Gid, Uid, User, geteuid, getgrouplist, setfsgid, setfsuid, setgid, setgroups, setuid};
+use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 use serde::{Deserialize, Serialize};
 
 const USUAL_FIRST_UID: u32 = 1000;
@@ -54,6 +55,14 @@ impl Account {
             // These calls report no failure, only the value from before.
             if (setfsgid(gid), setfsuid(uid)) != (gid, uid) {
                 return Err(io::ErrorKind::PermissionDenied.into());
+            }
+            if self.uid != 0 {
+                // With root's, a path could lead through `/proc` into any process's folders.
+                let none = CapabilitySet::empty();
+                set_capabilities(
+                    None,
+                    CapabilitySets { effective: none, permitted: none, inheritable: none },
+                )?;
             }
             action()
         };

@@ -103,12 +103,33 @@ impl RunFolder {
     }
 
     pub fn has_supervisor(&self) -> bool {
-        File::open(self.journal()).is_ok_and(|journal| journal.try_lock_shared().is_err())
+        self.look().0
     }
 
     pub fn history(&self) -> History {
-        let mut history = History::default();
-        for line in fs::read_to_string(self.journal()).unwrap_or_default().lines() {
+        self.look().1
+    }
+
+    /// Whether it has a supervisor, and then its history, so that one that ends in between has left its last word.
+    /// If that cannot be found out, as when descriptors have run out, it counts as having one.
+    pub fn look(&self) -> (bool, History) {
+        let read = |journal: File| {
+            let is_locked = journal.try_lock_shared().is_err();
+            let mut bytes = Vec::new();
+            (&journal)
+                .read_to_end(&mut bytes)
+                .map(|_| (is_locked, History::of(&String::from_utf8_lossy(&bytes))))
+        };
+        File::open(self.journal())
+            .and_then(read)
+            .unwrap_or_else(|error| (error.kind() != io::ErrorKind::NotFound, History::default()))
+    }
+}
+
+impl History {
+    fn of(journal: &str) -> Self {
+        let mut history = Self::default();
+        for line in journal.lines() {
             match serde_json::from_str(line) {
                 Ok(Milestone::Grouped(groups)) => history.groups.extend(groups),
                 Ok(Milestone::Started(supervisor)) => history.started = Some(supervisor),
@@ -176,4 +197,15 @@ pub fn read_line<T: DeserializeOwned>(from: impl Read) -> io::Result<T> {
     let mut line = Vec::new();
     io::BufReader::new(from.take(LINE_BYTES)).read_until(b'\n', &mut line)?;
     Ok(serde_json::from_slice(&line)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_journal_that_is_not_there_shows_that_no_supervisor_is() {
+        assert!(!RunFolder("/no/such/folder".into()).has_supervisor());
+        assert!(RunFolder("/dev/null".into()).has_supervisor(), "it cannot be opened for another reason");
+    }
 }

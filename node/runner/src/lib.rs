@@ -6,10 +6,11 @@ pub mod containers;
 mod fence;
 pub mod files;
 pub mod folder;
-pub mod limits;
 pub mod memory;
+pub mod procfs;
 pub mod program;
+pub mod rlimits;
 mod supervisor;
 pub mod tree;
 
-pub use supervisor::{ask_for_supervisor, close_inherited, supervise};
+pub use supervisor::{ask_for_supervisor, close_inherited, supervise, unpack_snapshot};

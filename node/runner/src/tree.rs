@@ -1,6 +1,6 @@
 //! The processes that descend from this one. As their subreaper it inherits the orphans, so none escapes.
 
-use std::{collections::HashMap, fs};
+use std::{collections::HashMap, time::Duration};
 
 use gpushare_crdt::records::Usage;
 use nix::{
@@ -9,9 +9,14 @@ use nix::{
         signal::{Signal, kill},
         time::TimeValLike,
     },
-    unistd::{Pid, SysconfVar, getpid, sysconf},
+    unistd::{Pid, getpid},
 };
 use rustix::process::{WaitId, WaitIdOptions, WaitOptions, wait, waitid};
+
+use crate::procfs;
+
+/// Between rounds of SIGKILL, for processes that were started while the last round was sent.
+pub const KILL_AGAIN: Duration = Duration::from_millis(200);
 
 /// The status that a shell gives a command that this signal ended.
 pub fn status_of_signal(signal: i32) -> u8 {
@@ -56,6 +61,13 @@ impl Tree {
     /// Parents come before their children.
     pub fn members(&self) -> Vec<Member> {
         descendants(getpid(), &[&self.inherited[..], &self.helpers].concat())
+    }
+
+    /// What still runs, in words.
+    pub fn leftovers(&self) -> Option<String> {
+        let named = |left: &Member| format!("{} ({})", left.name.escape_debug(), left.pid);
+        let names: Vec<String> = self.members().iter().map(named).collect();
+        (!names.is_empty()).then(|| gpushare_api::words::list(&names))
     }
 
     pub fn add_helper(&mut self, pid: Pid) {
@@ -126,10 +138,11 @@ pub fn descendants_of_each(roots: &[Pid]) -> Vec<Vec<Member>> {
 
 fn children_by_parent(except: &[Pid]) -> HashMap<Pid, Vec<Member>> {
     let mut children: HashMap<Pid, Vec<Member>> = HashMap::new();
-    for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        let process = entry.file_name().to_str().and_then(|pid| read_stat(pid.parse().ok()?));
-        if let Some((parent, member)) = process.filter(|(_, member)| !except.contains(&member.pid)) {
-            children.entry(parent).or_default().push(member);
+    let as_pid = |number: u32| Pid::from_raw(number as i32);
+    for pid in procfs::pids().filter(|&pid| !except.contains(&as_pid(pid))) {
+        if let Some(procfs::Stat { name, parent, group, resident_pages, .. }) = procfs::stat(pid) {
+            let member = Member { pid: as_pid(pid), group: as_pid(group), name, resident_pages };
+            children.entry(as_pid(parent)).or_default().push(member);
         }
     }
     children
@@ -147,18 +160,5 @@ fn take_descendants(children: &mut HashMap<Pid, Vec<Member>>, root: Pid) -> Vec<
 
 /// Pages that processes share count once for each.
 pub fn resident_mib(members: &[Member]) -> u64 {
-    let page_bytes = sysconf(SysconfVar::PAGE_SIZE).ok().flatten().map_or(4096, |size| size as u64);
-    (members.iter().map(|member| member.resident_pages).sum::<u64>() * page_bytes) >> 20
-}
-
-/// The process, and its parent.
-fn read_stat(pid: i32) -> Option<(Pid, Member)> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    // A name may hold spaces and parentheses of its own.
-    let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
-    let mut numbers = rest.split_whitespace().skip(1).map(|field| field.parse().ok().map(Pid::from_raw));
-    let (parent, group) = (numbers.next()??, numbers.next()??);
-    let resident_pages = rest.split_whitespace().nth(21)?.parse().ok()?;
-    Some((parent, Member { pid: Pid::from_raw(pid), group, name: name.into(), resident_pages }))
+    (members.iter().map(|member| member.resident_pages).sum::<u64>() * procfs::page_bytes()) >> 20
 }

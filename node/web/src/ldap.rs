@@ -21,6 +21,7 @@ const ENTRIES: i32 = 1000;
 
 // Result codes, from RFC 4511.
 const SIZE_LIMIT_EXCEEDED: u32 = 4;
+const REFERRAL: u32 = 10;
 const NO_SUCH_OBJECT: u32 = 32;
 const BUSY_OR_UNAVAILABLE: [u32; 2] = [51, 52];
 /// What servers answer to a bind as someone who is unknown, locked out, or has another password.
@@ -127,7 +128,9 @@ impl Directory<'_> {
         let filter = person::group_filter(entry, name);
         match self.search(base, Scope::Subtree, &filter, vec!["cn".into()]).await {
             // The base was only a guess, and users may not be allowed to search it.
-            Err(LdapError::LdapResult { result }) if result.rc == NO_SUCH_OBJECT && stated.is_none() => {
+            Err(LdapError::LdapResult { result })
+                if [REFERRAL, NO_SUCH_OBJECT].contains(&result.rc) && stated.is_none() =>
+            {
                 Ok(Vec::new())
             }
             found => found.map_err(|error| trouble("search group_base", error)),

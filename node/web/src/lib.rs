@@ -3,6 +3,7 @@
 //! It holds no state and decides nothing. Each route asks the daemon through [`Lab`], as whoever sent the request.
 
 mod api;
+mod counting;
 mod guard;
 mod lab;
 pub mod ldap;
@@ -18,4 +19,4 @@ pub use lab::{Lab, Who};
 pub use refusal::Refusal;
 pub use server::{Server, Serving};
 pub use settings::{DEFAULT_ADDRESS, Settings};
-pub use tls::provider as tls_provider;
+pub use tls::{provider as tls_provider, read_pem};

@@ -33,9 +33,9 @@ use url::Url;
 
 use crate::{
     Lab, Settings, api,
+    counting::Places,
     guard::{self, Guard},
-    limits::{self, Places},
-    metrics, page,
+    limits, metrics, page,
 };
 
 /// After a failure to accept, which is a lack of descriptors and would repeat at once.

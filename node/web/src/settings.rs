@@ -81,5 +81,5 @@ impl Settings {
 }
 
 fn about(key: &str) -> impl Fn(Failure) -> Failure {
-    move |failure| Failure { cause: format!("web.{key}: {}", failure.cause), ..failure }
+    move |failure| failure.about(format_args!("web.{key}"))
 }

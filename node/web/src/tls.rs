@@ -74,11 +74,18 @@ impl Files {
     }
 }
 
-fn contents(path: &Path) -> Result<Vec<u8>, Failure> {
-    match fs::metadata(path) {
-        Ok(file) if !file.is_file() || file.len() > FILE_BYTES => Err(unusable(path, "it is no PEM file")),
-        _ => fs::read(path).map_err(|error| unusable(path, error)),
+/// Never a device or a pipe, which could hang or have no end.
+pub fn read_pem(path: &Path) -> std::io::Result<Vec<u8>> {
+    let file = fs::metadata(path)?;
+    if file.is_file() && file.len() <= FILE_BYTES {
+        fs::read(path)
+    } else {
+        Err(std::io::Error::other("it is no PEM file"))
     }
+}
+
+fn contents(path: &Path) -> Result<Vec<u8>, Failure> {
+    read_pem(path).map_err(|error| unusable(path, error))
 }
 
 fn unusable(path: &Path, why: impl Display) -> Failure {

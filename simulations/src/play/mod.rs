@@ -17,7 +17,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
 };
 
-use gpushare_api::{Call, policy};
+use gpushare_api::{Call, admin::AdminCall, policy};
 use gpushare_core::{CallId, Tuning};
 use gpushare_crdt::records::Setting;
 use rand::SeedableRng;
@@ -233,7 +233,13 @@ impl Stage<'_> {
                     self.rogue.overhear(message);
                 }
             }
-            Observation::Notice { host, text } => self.tell(format!("{} logs: {text}", Host(host))),
+            Observation::Notice { host, text } => {
+                self.tell(format!("{} logs: {text}", Host(host)));
+                if text.starts_with(gpushare_core::NO_COPY_LEFT) {
+                    self.tell(format!("root tells {} to go on", Host(host)));
+                    self.world.call(host, root(), None, Call::Admin(AdminCall::GoOn));
+                }
+            }
             Observation::Spinning(host) => {
                 return Err(Promise::Bounded.broken(format!("{} steps without end", Host(host))));
             }

@@ -371,3 +371,20 @@ fn a_host_that_was_removed_under_a_key_that_it_has_not_heard_of_stops() {
     world.run_for(SETTLED);
     assert!(world.hosts[1].daemon.is_none());
 }
+
+#[test]
+fn an_invite_that_was_used_on_both_sides_of_a_split_is_flagged() {
+    let mut world = lab(8, 4, 2);
+    let line = invite(&mut world, 0, &[], None);
+    world.network.sides = vec![false, true, false, true];
+    assert_eq!([2, 3].map(|host| join(&mut world, host, &line)), [None, None]);
+    world.network.sides.clear();
+    for (a, b) in [(0, 1), (0, 3), (2, 1), (2, 3)] {
+        world.redial(a, b, 0);
+    }
+    world.run_for(2 * SETTLED);
+    for host in 0..4 {
+        let warnings = status(&mut world, host).warnings.concat();
+        assert!(warnings.contains("gpu03 and gpu04 joined with the same invite"), "{warnings}");
+    }
+}

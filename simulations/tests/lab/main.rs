@@ -4,5 +4,6 @@ mod admin;
 mod beside;
 mod costs;
 mod doctor;
+mod floods;
 mod health;
 mod report;

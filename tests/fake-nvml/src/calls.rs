@@ -23,6 +23,7 @@ type Status = Result<(), u32>;
 const MIB: u64 = 1024 * 1024;
 const MEMORY_V2: u32 = 0x0200_0028;
 const XID_EVENT: u64 = 8;
+const RECOVERY_ACTION: u32 = 230;
 const UNCORRECTED: u32 = 1;
 const LONGEST_WAIT_MS: u32 = 100;
 
@@ -292,6 +293,11 @@ device_calls! {
         out.set(if kind == UNCORRECTED { count } else { 0 })
     };
     nvmlDeviceGetRetiredPagesPendingStatus(d, out: Out<u32>) |card, _| out.set(card.is_retirement_pending.into());
+    // The field's id, its scope, two times, the value's type, a status, and the value.
+    nvmlDeviceGetFieldValues(d, _count: i32, out: Out<[u32; 10]>) |card, _| match out.get()[0] {
+        RECOVERY_ACTION => out.set([RECOVERY_ACTION, 0, 0, 0, 0, 0, 1, 0, card.recovery_action, 0]),
+        _ => Err(INVALID_ARGUMENT),
+    };
     nvmlDeviceGetRemappedRows(d, corrected: Out<u32>, uncorrected: Out<u32>, pending: Out<u32>, failed: Out<u32>) |card, _| {
         [corrected, uncorrected, pending].iter().try_for_each(|out| out.set(0))?;
         failed.set(card.has_remap_failed.into())

@@ -83,6 +83,8 @@ pub struct Card {
     pub ecc_errors: [u64; 2],
     pub is_retirement_pending: bool,
     pub has_remap_failed: bool,
+    /// What the driver says must be done: 0 for nothing, 1 for a reset.
+    pub recovery_action: u32,
     pub faults: Faults,
 }
 
@@ -108,6 +110,7 @@ impl Card {
             mig_slots: Vec::new(),
             xids: Vec::new(),
             ecc_errors: [0; 2],
+            recovery_action: 0,
             is_retirement_pending: false,
             has_remap_failed: false,
             faults: Faults::new(),

@@ -127,6 +127,8 @@ fn every_form_of_gres_gives_the_right_cards() {
         ("gpu:a:no_consume:1", "gpu:a:0", ".", "a"),
         ("gpu:a:2,shard:a:8", "gpu:a:1(IDX:0),shard:a:2(0/4,2/4)", "# ?", "a a"),
         ("gpu:a:1,mps:100", "gpu:a:0(IDX:N/A),mps:0", ".", "a"),
+        ("gpu:2,mps:50", "gpu:0,mps:(null):0(0/25,0/25)", ". .", "- -"),
+        ("gpu:2,shard:8", "gpu:0,shard:(null):1(1/4,0/4)", "? ?", "- -"),
         ("(null)", "N/A", "", ""),
     ] {
         let host = one(gres, used, "mixed").unwrap();
@@ -145,9 +147,9 @@ fn a_state_with_a_flag_or_an_unknown_one_is_open_only_if_jobs_can_start() {
     for (states, standing) in [
         ("idle idle~ idle# mixed- allocated+ comp IDLE", Standing::Open),
         ("draining draining@ drng* failing", Standing::Draining),
-        ("drained drained* drain$ fail", Standing::Drained),
+        ("drained drained* drain$ fail inval", Standing::Drained),
         ("down down* down~ idle* mixed* unknown", Standing::Down),
-        ("maint mixed$ reserved reboot^ inval future levitating", Standing::Closed),
+        ("maint mixed$ reserved reboot^ future levitating", Standing::Closed),
     ] {
         states.split(' ').for_each(|state| {
             assert_eq!(one("gpu:1", "gpu:0", state).unwrap().standing, standing, "{state}")
@@ -226,4 +228,18 @@ fn scontrol_is_asked_once_for_each_run_of_a_job_and_only_in_doubt() {
     {
         assert_eq!(placed(&mut known, used, started, lines).1, asked, "{used} {started}");
     }
+}
+
+#[test]
+fn a_list_of_devices_that_slurm_has_cut_leaves_their_count() {
+    let all: Vec<String> = (0..56).step_by(2).map(|index| index.to_string()).collect();
+    let host = one("gpu:m:56", &format!("gpu:m:28(IDX:{})", &all.join(",")[..63]), "mixed").unwrap();
+    assert!(host.is_counted && usage_of(&host).matches('#').count() == 28, "{host:?}");
+}
+
+#[test]
+fn a_failed_host_is_not_drained_while_a_job_runs_there() {
+    let mut hosts = hosts(&format!("{HEADING}n[1-2]|gpu:1|gpu:0|fail|none|\n")).unwrap();
+    add_jobs(&mut hosts, "JOBID|USER|TRES_PER_NODE|NODELIST|\n8|bob|N/A|n1|\n").unwrap();
+    assert_eq!([hosts[0].standing, hosts[1].standing], [Standing::Draining, Standing::Drained]);
 }

@@ -12,16 +12,15 @@ mod waiting;
 
 use std::fs;
 
-use gpushare_tests::{Cli, Daemon, Lab, Running, eventually, eventually_some};
+use gpushare_tests::{
+    Cli, Daemon, Lab, Running, eventually,
+    steps::{id, is_alive, once, resume, written},
+};
 use serde_json::Value;
 
 fn one_host(gpus: u32) -> Daemon {
     let [host] = Lab::new().hosts(gpus);
     host
-}
-
-fn id(reservation: &Value) -> &str {
-    reservation["id"].as_str().unwrap()
 }
 
 /// `gpu01:0 gpu01:1`.
@@ -35,15 +34,6 @@ fn queue(host: &Daemon) -> Vec<Value> {
     host.cli("queue").json().as_array().unwrap().clone()
 }
 
-/// Waits until the reservation is known and in this state.
-#[track_caller]
-fn once(state: &str, host: &Daemon, id: &str) -> Value {
-    eventually_some(&format!("{id} is {state}"), || {
-        let shown = host.cli("show --json").arg(id).run();
-        shown.status.success().then(|| shown.json()).filter(|shown| shown["state"] == state)
-    })
-}
-
 #[track_caller]
 fn says(command: &Running, text: &str) {
     eventually(&format!("the command says {text:?}"), || command.stderr().contains(text));
@@ -55,25 +45,10 @@ fn job(host: &Daemon, flags: &str, script: &str) -> Cli {
     host.cli(&format!("run --name job {flags} -- sh -c")).arg(format!("{pause}; {script}"))
 }
 
-fn resume(host: &Daemon) {
-    fs::write(host.lab().folder().join("resume"), "").unwrap();
-}
-
-/// Waits until a script has written a line to this file.
-#[track_caller]
-fn written(host: &Daemon, file: &str) -> String {
-    let read = || fs::read_to_string(host.lab().folder().join(file)).ok().filter(|text| text.ends_with('\n'));
-    eventually_some(&format!("{file} is written"), read).trim().into()
-}
-
 /// The letter that `ps` would show, unless the process has ended.
 fn process_state(pid: &str) -> Option<char> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     stat.rsplit_once(") ")?.1.chars().next().filter(|state| !"ZX".contains(*state))
-}
-
-fn is_alive(pid: &str) -> bool {
-    process_state(pid).is_some()
 }
 
 /// Demands this status, no output, and one line that holds these words and a next step.

@@ -9,7 +9,7 @@ mod people;
 use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
 use fake_nvml::{Install, Scenario};
-use gpushare_tests::{Cli, Daemon, Lab, Setup, eventually_some};
+use gpushare_tests::{Cli, Daemon, Lab, Setup, eventually_some, steps::assert_says};
 use serde_json::Value;
 
 /// The first diagnosis that `is_it`. On a loaded machine an earlier one may lack a host's answer.
@@ -63,11 +63,4 @@ fn with_driver(lab: &Lab, name: &str, scenario: Scenario) -> (Setup, Install) {
 
 fn chmod(path: impl AsRef<Path>, mode: u32) {
     fs::set_permissions(path, PermissionsExt::from_mode(mode)).unwrap();
-}
-
-#[track_caller]
-fn assert_says(text: &str, words: &[&str]) {
-    for word in words {
-        assert!(text.contains(word), "{word:?} is not in:\n{text}");
-    }
 }

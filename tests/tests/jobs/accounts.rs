@@ -2,6 +2,10 @@
 
 use std::os::unix::fs::MetadataExt;
 
+use gpushare_api::{
+    AboutJob, Call, FailureKind, Question, Telling,
+    client::{Client, Target},
+};
 use gpushare_tests::Setup;
 
 use crate::*;
@@ -180,4 +184,67 @@ fn a_host_without_the_account_is_ruled_out() {
     first.wait_for_gpus("free", 2);
     let ran = shell(&first, "run --host gpu02", "true").uid(ALICE).run();
     assert_says(&ran.fails(125), &["gpu02 (no such account)"]);
+}
+
+#[test]
+fn another_host_cannot_type_into_roots_job() {
+    let Some([first, second]) = two_hosts() else { return };
+    let _run = shell(&second, "run --host gpu02 --tasks-per-node 1", "echo $GPUSHARE_ID > id; pause").spawn();
+    let about = AboutJob {
+        host: Some("gpu02".into()),
+        id: written(&second, "id").parse().unwrap(),
+        owner: "root".into(),
+        question: Question::Tell(Telling::EndOfInput),
+    };
+    let mut client = Client::new(Target { home: Some(first.home()), ..Target::default() });
+    assert_eq!(client.call(Call::Job(about)).unwrap_err().kind, FailureKind::Forbidden);
+}
+
+#[test]
+fn a_system_accounts_job_runs_only_where_it_was_typed() {
+    let Some(lab) = lab() else { return };
+    prepare(&lab, "printf '%s\\n' backup:x:34:34::/:/bin/sh nobody:x:65534:65534::/:/bin/sh >> passwd");
+    let [first, _second] = ["gpu01", "gpu02"].map(|name| host(&lab, name).start());
+    first.wait_for_gpus("free", 2);
+    for uid in [34, 65_534] {
+        assert_says(&shell(&first, "run --host gpu02", "touch ran").uid(uid).fails(125), &["gpu02"]);
+        let job = shell(&first, "submit --host gpu01", "id -u").uid(uid).json();
+        assert_eq!(output(&first, id(&job)), format!("{uid}\n"));
+    }
+    assert!(!file(&first, "ran").exists());
+}
+
+#[test]
+fn an_output_path_leads_through_no_other_users_process() {
+    let Some([first, _second]) = two_hosts() else { return };
+    prepare(
+        first.lab(),
+        "mkdir -p bobs/work; echo secret > bobs/work/notes; chown -R 61002 bobs; chmod 700 bobs",
+    );
+    shell(&first, "submit --host gpu01", "cd bobs/work; echo $$ > ../../pid; pause").uid(BOB).json();
+    let swap = format!("ln -sf /proc/{}/cwd/notes out", written(&first, "pid"));
+    let job = shell(&first, "submit --host gpu02 -o out", &swap).uid(ALICE).json();
+    once("ended", &first, id(&job));
+    let read = first.cli("logs").arg(id(&job)).uid(ALICE).run();
+    assert_eq!(read.stdout, "");
+    assert_says(&read.fails(1), &["Permission denied"]);
+}
+
+#[test]
+fn a_job_can_open_its_own_output_by_name() {
+    let Some([first, _second]) = two_hosts() else { return };
+    let job = shell(&first, "submit", "echo said >> /dev/stderr").uid(ALICE).json();
+    assert_eq!(output(&first, id(&job)), "said\n");
+}
+
+#[test]
+fn a_failed_start_writes_through_no_link_and_down_follows_none() {
+    let Some([first, _second]) = two_hosts() else { return };
+    let links =
+        format!("ln -s ../precious theirs/last-failure.json; ln -s {}/socket theirs", first.home().display());
+    prepare(first.lab(), &format!("mkdir theirs; echo kept > precious; {links}; chown -hR {ALICE} theirs"));
+    assert_says(&first.lab().cli("daemon --unattended --home theirs").run().stderr, &["belongs to"]);
+    assert_eq!(written(&first, "precious"), "kept");
+    assert_says(&first.lab().cli("down --home theirs").ok(), &["No daemon is running"]);
+    first.wait_for_hosts(2);
 }

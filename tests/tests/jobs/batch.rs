@@ -152,3 +152,13 @@ fn what_follows_a_script_is_the_scripts() {
     assert_says(&host.cli("submit -o logs/ say.sh").fails(2), &["logs/%j.out"]);
     assert_says(&host.cli("submit --gres=gpu:1 say.sh").fails(2), &["--gpus"]);
 }
+
+#[test]
+fn a_script_is_named_after_its_file_and_knows_where_it_was_submitted() {
+    let [host] = Lab::new().hosts(1);
+    fs::create_dir(file(&host, "sub")).unwrap();
+    let script = "#!/bin/sh\n#SBATCH -D sub\necho $SLURM_JOB_NAME ${PWD#$SLURM_SUBMIT_DIR}\n";
+    fs::write(file(&host, "say.sh"), script).unwrap();
+    host.cli("submit say.sh").env("SLURM_SUBMIT_DIR", "/elsewhere").ok();
+    assert_eq!(output(&host, "last"), "say.sh /sub\n");
+}

@@ -182,16 +182,16 @@ fn the_process_that_forks_supervisors_is_replaced_if_killed_and_takes_no_job_wit
 }
 
 #[test]
-fn a_job_ignores_no_signal_that_its_daemon_was_started_to_ignore() {
+fn a_job_ignores_and_blocks_no_signal_that_its_daemon_was_started_to() {
     let lab = Lab::new();
-    let launcher = ["sh", "-c", r#"trap '' USR1 QUIT CHLD; exec "$0" "$@""#].map(Into::into);
+    let launcher = ["env", "--ignore-signal=USR1,QUIT,CHLD", "--block-signal=USR2"].map(Into::into);
     let host =
         lab.host("gpu01").gpus(1).launcher(launcher.into_iter().chain([gpushare_tests::binary()])).start();
-    let job = host.cli("submit -- grep SigIgn /proc/self/status").json();
-    let ignored =
-        u64::from_str_radix(output(&host, id(&job)).trim_start_matches("SigIgn:").trim(), 16).unwrap();
+    let job = host.cli("submit -- grep -E Sig(Ign|Blk) /proc/self/status").json();
+    let mask = |line: &str| u64::from_str_radix(line["SigIgn:".len()..].trim(), 16).unwrap();
     // The C library keeps the two signals above these for itself.
-    assert_eq!(ignored & 0x7fff_ffff, 0);
+    let masks: Vec<u64> = output(&host, id(&job)).lines().map(|line| mask(line) & 0x7fff_ffff).collect();
+    assert_eq!(masks, [0, 0]);
 }
 
 #[test]

@@ -22,11 +22,13 @@ use crate::{
     wait_until_it_hears,
 };
 
-const USERS: [&str; 10] = ["ada", "bob", "cy", "di", "eve", "flo", "gus", "hal", "ida", "jo"];
+pub const USERS: [&str; 10] = ["ada", "bob", "cy", "di", "eve", "flo", "gus", "hal", "ida", "jo"];
 /// Few enough that users often have to wait.
 const GPUS_PER_HOST: u32 = 7;
 /// What each side must grant in each phase.
 const QUOTA: usize = 8;
+/// The longest pause between a user's commands, which leaves the daemons some of the processor.
+const THINKING_MS: u64 = 160;
 const ALL: [usize; 5] = [0, 1, 2, 3, 4];
 
 #[test]
@@ -51,7 +53,7 @@ fn the_promises_hold_through_cuts_loss_freezes_and_kills() {
     let phases = thread::scope(|scope| {
         for (name, home) in USERS.iter().zip(hosts.iter().cycle()) {
             let user = User::new(&stage, name, home.name(), rng.random());
-            scope.spawn(|| user.work());
+            scope.spawn(|| user.work(THINKING_MS));
         }
         let mut schedule =
             Schedule { stage: &stage, network: &network, hosts: &mut hosts, rng, phases: Vec::new() };
@@ -167,7 +169,8 @@ impl Drop for Schedule<'_> {
     }
 }
 
-fn view(host: &Daemon) -> View {
+/// Of the reservations.
+pub fn view(host: &Daemon) -> View {
     let mut holders = BTreeSet::new();
     for seen in host.status()["hosts"].as_array().unwrap() {
         for gpu in seen["gpus"].as_array().unwrap() {
@@ -177,12 +180,16 @@ fn view(host: &Daemon) -> View {
             );
         }
     }
-    let [queue, ended] =
-        ["queue", "history --limit 100000"].map(|words| Record::all_in(&host.cli(words).json()));
+    let reservations = |words| {
+        let mut all = host.cli(words).json();
+        all.as_array_mut().unwrap().retain(|record| record["kind"] == "reservation");
+        Record::all_in(&all)
+    };
+    let [queue, ended] = ["queue", "history --limit 100000"].map(reservations);
     View { host: host.name().into(), queue, holders, ended }
 }
 
-fn judge(history: &History) {
+pub fn judge(history: &History) {
     let count = |test: fn(&Answer) -> bool| history.calls.iter().filter(|call| test(&call.answer)).count();
     let refused = count(|answer| *answer == Answer::Refused);
     let in_doubt = count(|answer| matches!(answer, Answer::InDoubt(_)));

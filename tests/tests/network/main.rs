@@ -5,6 +5,7 @@ mod chaos;
 mod checker;
 mod history;
 mod partitions;
+mod soak;
 mod user;
 
 use gpushare_tests::{Daemon, eventually};

@@ -22,8 +22,6 @@ use crate::history::{Action, Answer, Call, Record, Time};
 const OPEN_REQUESTS: usize = 3;
 /// After this, `--wait` gets Ctrl-C.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// The longest pause between two commands, which leaves the daemons some of the processor.
-const THINKING_MS: u64 = 160;
 
 /// What the users and the schedule share.
 pub struct Stage {
@@ -94,7 +92,7 @@ impl<'a> User<'a> {
         Self { stage, name: name.into(), home: home.into(), rng, serial: 0, wanted, promised, refused }
     }
 
-    pub fn work(mut self) {
+    pub fn work(mut self, longest_pause_ms: u64) {
         while !self.stage.is_over.load(Ordering::Relaxed) {
             match self.rng.random_range(0..10) {
                 0..3 => self.look_and_tidy(),
@@ -105,7 +103,7 @@ impl<'a> User<'a> {
                     self.release(&via, &oldest);
                 }
             }
-            sleep(Duration::from_millis(self.rng.random_range(0..THINKING_MS)));
+            sleep(Duration::from_millis(self.rng.random_range(0..longest_pause_ms)));
         }
     }
 

@@ -21,15 +21,18 @@ fn has_exited(pid: u32) -> bool {
 
 #[test]
 fn broken_cards_are_faulty_and_the_rest_are_handed_out() {
-    let mut scenario = Scenario::idle(5);
+    let mut scenario = Scenario::idle(6);
+    scenario.cards[5].recovery_action = 1;
     scenario.cards[0].fail(&["HandleByIndex"], Error(UNKNOWN));
     scenario.cards[1].fail(&[""], Error(GPU_LOST));
     scenario.cards[3].fail(&["HandleByIndex"], Error(NO_PERMISSION));
     scenario.cards[4].fail(&["Temperature"], Error(RESET_REQUIRED));
     let host = Host::start(scenario);
 
-    let cards = host.cards_in(&["faulty", "faulty", "free", "faulty", "faulty"]);
-    for (index, cause) in [(0, "cannot open it"), (1, "off the bus"), (3, "permissions"), (4, "reset")] {
+    let cards = host.cards_in(&["faulty", "faulty", "free", "faulty", "faulty", "faulty"]);
+    for (index, cause) in
+        [(0, "cannot open it"), (1, "off the bus"), (3, "permissions"), (4, "reset"), (5, "reset")]
+    {
         assert!(says(&cards[index]["detail"], cause), "{}", cards[index]);
     }
     assert_eq!(host.daemon.cli("reserve --now").json()["gpus"][0]["index"], 2);

@@ -13,7 +13,7 @@ use std::{
 };
 
 use fake_nvml::{Install, Scenario};
-use gpushare_tests::{Daemon, Lab, Setup, eventually, eventually_some};
+use gpushare_tests::{Daemon, Lab, Setup, eventually, eventually_some, steps::assert_has};
 use serde_json::Value;
 
 /// A lab of one host, gpu01, with a fake driver.
@@ -109,12 +109,4 @@ fn column(rows: &[Value], field: &str) -> Vec<Value> {
 
 fn says(text: &Value, words: &str) -> bool {
     text.as_str().is_some_and(|text| text.contains(words))
-}
-
-/// `value` has every field of `expected`, so a null must be there and not merely missing.
-#[track_caller]
-fn assert_has(value: &Value, expected: Value) {
-    for (field, expected) in expected.as_object().unwrap() {
-        assert_eq!(value.get(field), Some(expected), "{field} of {value:#}");
-    }
 }

@@ -3,8 +3,11 @@
 use std::{fs, process::Command};
 
 use fake_nvml::{DRIVER_NOT_LOADED, Fault, Process, Scenario};
-use gpushare_tests::{Daemon, Lab, eventually, gpus_xml};
-use serde_json::{Value, json};
+use gpushare_tests::{
+    Daemon, Lab, eventually, gpus_xml,
+    steps::{assert_says, id},
+};
+use serde_json::json;
 
 use crate::{Host, assert_has, column, me, prepare, says};
 
@@ -12,15 +15,6 @@ fn alarms(daemon: &Daemon, user: &str) -> Vec<String> {
     let inbox = daemon.cli("inbox").user(user).json();
     let faults = inbox.as_array().unwrap().iter().filter(|mail| mail["topic"] == "gpu_fault");
     faults.map(|mail| mail["text"].as_str().unwrap().into()).collect()
-}
-
-fn id(reservation: &Value) -> &str {
-    reservation["id"].as_str().unwrap()
-}
-
-#[track_caller]
-fn assert_says(text: &str, words: &[&str]) {
-    assert!(words.iter().all(|word| text.contains(word)), "{words:?} are not all in: {text}");
 }
 
 #[test]

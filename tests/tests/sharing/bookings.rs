@@ -185,7 +185,7 @@ fn a_booked_job_starts_at_its_time() {
     let at = now() + 3000;
     let job = shell(&host, &format!("submit --at {}", typed(at)), "echo ran > proof").json();
     assert_eq!(job["state"], "booked");
-    written(&host, "proof", "ran");
+    holds(&host, "proof", "ran");
     assert!(time(&once("ended", &host, id(&job))["starts"]) >= at);
 }
 

@@ -29,7 +29,7 @@ fn an_overrun_is_told_to_both_sides_and_stopped_only_by_policy() {
     set(&host, &["overrun.stop wanted"]);
     assert_has(&once("ended", &host, &job), json!({"outcome": "cancelled", "cause": {"kind": "overrun"}}));
     assert_says(&told(&host, &me(), "has been stopped"), &[&job, "overrun.stop"]);
-    written(&host, "signal", "warned");
+    holds(&host, "signal", "warned");
     once("active", &host, &waiting);
 }
 

@@ -88,9 +88,9 @@ fn an_idle_process_is_only_told_about_unless_the_policy_stops_it() {
 fn idle_stop_ends_a_job_with_its_signal() {
     let host = one_host(1, &[QUICK[0], QUICK[1], "idle.stop true"]);
     let job = start_job(&host, "", "trap 'echo asked > signal; exit' TERM; echo yes > ready; pause");
-    written(&host, "ready", "yes");
+    holds(&host, "ready", "yes");
     reserve(&host, "bob", "", "active");
     assert_has(&once("ended", &host, &job), json!({"outcome": "cancelled", "cause": {"kind": "idle"}}));
-    written(&host, "signal", "asked");
+    holds(&host, "signal", "asked");
     told(&host, &me(), "what runs there is stopped");
 }

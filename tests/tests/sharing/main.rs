@@ -17,14 +17,13 @@ mod unreserved;
 use std::{
     fs,
     os::unix::process::CommandExt,
-    path::PathBuf,
     process::{Child, Command, Stdio},
     time::{SystemTime, UNIX_EPOCH},
 };
 
 use fake_nvml::{Install, Process, Scenario};
 use gpushare_crdt::Timestamp;
-use gpushare_tests::{Cli, Daemon, Lab, eventually, eventually_some, is_root};
+use gpushare_tests::{Cli, Daemon, Lab, eventually, eventually_some, is_root, steps::*};
 use serde_json::{Value, json};
 
 const HOUR: i64 = 3_600_000;
@@ -43,22 +42,12 @@ fn set(host: &Daemon, settings: &[&str]) {
     }
 }
 
-fn id(record: &Value) -> &str {
-    record["id"].as_str().unwrap()
-}
-
 /// Reserves, and demands the state that the request is then in.
 #[track_caller]
 fn reserve(host: &Daemon, user: &str, flags: &str, state: &str) -> String {
     let request = host.cli(&format!("reserve {flags}")).user(user).json();
     once(state, host, id(&request));
     id(&request).into()
-}
-
-/// `gpushare WORDS -- sh -c SCRIPT`. In the script, `pause` lasts until [`resume`].
-fn shell(host: &Daemon, words: &str, script: &str) -> Cli {
-    let pause = r#"pause() { while [ ! -e "$GPUSHARE_TEST_LAB/resume" ]; do sleep 0.05; done; }"#;
-    host.cli(&format!("{words} -- sh -c")).arg(format!("{pause}; {script}"))
 }
 
 /// Submits a script under the name `job`, as the account that runs the tests, and waits until it is active.
@@ -73,17 +62,9 @@ fn me() -> String {
     gpushare_daemon::accounts::user_name(nix::unistd::getuid().as_raw())
 }
 
-fn file(host: &Daemon, name: &str) -> PathBuf {
-    host.lab().folder().join(name)
-}
-
-fn resume(host: &Daemon) {
-    fs::write(file(host, "resume"), "").unwrap();
-}
-
 /// Waits until the file holds these words, and gives all of it.
 #[track_caller]
-fn written(host: &Daemon, name: &str, words: &str) -> String {
+fn holds(host: &Daemon, name: &str, words: &str) -> String {
     let read = || fs::read_to_string(file(host, name)).ok().filter(|text| text.contains(words));
     eventually_some(&format!("{name} holds {words:?}"), read)
 }
@@ -91,19 +72,6 @@ fn written(host: &Daemon, name: &str, words: &str) -> String {
 #[track_caller]
 fn show(host: &Daemon, id: &str) -> Value {
     host.cli("show").arg(id).json()
-}
-
-#[track_caller]
-fn shown_when(host: &Daemon, id: &str, what: &str, is_it: impl Fn(&Value) -> bool) -> Value {
-    eventually_some(&format!("{id} {what}"), || {
-        let shown = host.cli("show --json").arg(id).run();
-        shown.status.success().then(|| shown.json()).filter(&is_it)
-    })
-}
-
-#[track_caller]
-fn once(state: &str, host: &Daemon, id: &str) -> Value {
-    shown_when(host, id, &format!("is {state}"), |shown| shown["state"] == state)
 }
 
 #[track_caller]
@@ -138,14 +106,6 @@ fn hours_ahead(hours: i64) -> i64 {
 /// As `--at` takes it.
 fn typed(time: i64) -> String {
     json!(Timestamp::from_millis(time)).as_str().unwrap().into()
-}
-
-/// Runs a shell script in the lab's folder. Programs are written this way, since a fork in another thread could
-/// leave a file that this process wrote busy.
-#[track_caller]
-fn prepare(lab: &Lab, script: &str) {
-    let ran = Command::new("sh").args(["-ec", script]).current_dir(lab.folder()).output().unwrap();
-    assert!(ran.status.success(), "{ran:?}");
 }
 
 /// A lab of one host with a fake driver, so that real processes can be on its cards. Its mail goes to the file
@@ -198,22 +158,5 @@ impl Drop for Program {
     fn drop(&mut self) {
         let _ = self.0.kill();
         let _ = self.0.wait();
-    }
-}
-
-/// `value` has every field of `expected`.
-#[track_caller]
-fn assert_has(value: &Value, expected: Value) {
-    for (field, expected) in expected.as_object().unwrap() {
-        assert_eq!(value.get(field), Some(expected), "{field} of {value:#}");
-    }
-}
-
-/// Wherever its lines are broken.
-#[track_caller]
-fn assert_says(text: &str, words: &[&str]) {
-    let unbroken = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    for word in words {
-        assert!(unbroken.contains(word), "{word:?} is not in:\n{text}");
     }
 }

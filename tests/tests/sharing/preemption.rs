@@ -7,7 +7,7 @@ fn a_preemptible_job_leaves_on_its_signal_and_runs_again_later() {
     let [first, second] = Lab::new().hosts(1);
     let script = "trap 'echo saved >> events; exit 0' USR1; echo began >> events; pause";
     let job = start_job(&first, "--preemptible --signal USR1 --host gpu02", script);
-    written(&first, "events", "began");
+    holds(&first, "events", "began");
     assert_says(&second.cli("status").ok(), &["preemptible"]);
 
     // A free card is taken before one that would have to be cleared.
@@ -17,7 +17,7 @@ fn a_preemptible_job_leaves_on_its_signal_and_runs_again_later() {
     assert_eq!(once("queued", &first, &job)["job"]["preemptions"], 1);
 
     first.cli("release").arg(bobs).ok();
-    assert_eq!(written(&first, "events", "saved\nbegan\n"), "began\nsaved\nbegan\n");
+    assert_eq!(holds(&first, "events", "saved\nbegan\n"), "began\nsaved\nbegan\n");
     resume(&first);
     first.cli("wait").arg(job).ok();
 }
@@ -26,7 +26,7 @@ fn a_preemptible_job_leaves_on_its_signal_and_runs_again_later() {
 fn one_that_ignores_the_signal_is_killed_after_the_grace() {
     let host = one_host(1, &["preempt.grace 2s", "jobs.grace 1h"]);
     let job = start_job(&host, "--preemptible", "trap '' TERM; echo $$ > pid; pause");
-    let pid = written(&host, "pid", "\n");
+    let pid = holds(&host, "pid", "\n");
     let bobs = host.cli("reserve --wait").user("bob").json();
     assert!(time(&bobs["starts"]) - time(&bobs["submitted"]) >= 2000, "{bobs:#}");
     assert!(fs::read_link(format!("/proc/{}/exe", pid.trim())).is_err(), "it still runs");
@@ -37,7 +37,7 @@ fn one_that_ignores_the_signal_is_killed_after_the_grace() {
 fn a_preemptible_run_ends_and_says_why() {
     let host = one_host(1, &[]);
     let run = shell(&host, "run --name job --preemptible", "echo yes > ready; pause").spawn();
-    written(&host, "ready", "yes");
+    holds(&host, "ready", "yes");
     let other = shell(&host, "submit --preemptible", "true").json();
     reserve(&host, "bob", "", "active");
     let finished = run.wait();

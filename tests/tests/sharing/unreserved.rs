@@ -12,7 +12,8 @@ fn unreserved_use_is_shown_told_by_mail_charged_and_followed_by_a_cool_down() {
     assert_says(&host.cli("status").ok(), &["gpu01:0 busy", &me()]);
     let waiting = reserve(&host, "bob", "", "queued");
     assert_has(&show(&host, &waiting)["reason"], json!({"kind": "busy", "user": me()}));
-    let mail = written(&host, "mail", "gpushare adopt");
+    let mail = holds(&host, "mail", "chooses which notices").replace("=\n", "");
+    assert_says(&mail, &["gpushare adopt", "Message-ID: <"]);
     assert_says(&mail, &[&format!("-i -- {0}@example.edu To: {0}@example.edu", me()), "gpu01:0"]);
     told(&host, &me(), "without a reservation");
 

@@ -96,6 +96,9 @@ fn guesses_at_a_password_run_out_however_the_name_is_spelt() {
         visitor.post("session", json!({"user": user, "password": password})).status
     };
     assert_eq!([(); 7].map(|()| sign_in("alice", "pw")), [200; 7]);
-    assert_eq!(["alice", "Alice", "ALICE", " alice", "alicE"].map(|name| sign_in(name, "guess")), [403; 5]);
+    assert_eq!(
+        ["alice", "Alice", "ALICE", " alice", "ａｌｉｃｅ"].map(|name| sign_in(name, "guess")),
+        [403; 5]
+    );
     assert_eq!([sign_in("aLice", "pw"), sign_in("bob", "guess")], [429, 403]);
 }

@@ -113,7 +113,7 @@ impl<'a> Manager<'a> {
         };
         let (own, public) = (env::current_exe().map_err(refuse)?, Path::new(PUBLIC_BINARY));
         let is_fit =
-            |path: &Path| fs::metadata(path).is_ok_and(|found| found.uid() == 0 && found.mode() & 0o003 == 1);
+            |path: &Path| fs::metadata(path).is_ok_and(|found| found.uid() == 0 && found.mode() & 0o023 == 1);
         if unit.is_users || own == public || own.ancestors().all(is_fit) {
             return Ok(own);
         }

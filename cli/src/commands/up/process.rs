@@ -43,7 +43,10 @@ impl Daemon {
     /// The kernel says who listens on the folder's socket, so no file can be stale.
     pub fn find(home: &Home) -> Option<Self> {
         let listener = getsockopt(&home.connect().ok()?, PeerCredentials).ok()?;
+        // A user's link to another's socket must not have root stop whatever listens there.
+        let maker = fs::symlink_metadata(home.socket()).ok()?.uid();
         Some(Self { pid: listener.pid().try_into().ok()?, uid: listener.uid() })
+            .filter(|daemon| [0, daemon.uid].contains(&maker))
     }
 
     /// Also one whose socket was deleted under it, by its lock.

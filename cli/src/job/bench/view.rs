@@ -63,6 +63,7 @@ pub fn figure(score: f64, is_time: bool) -> String {
     match score {
         _ if is_time => format!("{score:.2}s"),
         0.0 => "0".into(),
+        // The standard library's logarithm would have every command load libm.
         1e-4..1e12 => format!("{score:.*}", (3.0 - libm::log10(score).floor()).max(0.0) as usize),
         _ => format!("{score:.3e}"),
     }

@@ -76,6 +76,13 @@ impl PassFile {
     pub fn refresh_contacts(&self, status: &Status) {
         let Ok(mut pass) = self.load() else { return };
         let mut hosts: Vec<_> = status.hosts.iter().filter(|host| !host.addresses.is_empty()).collect();
+        // A job goes to whichever contact answers first.
+        let lets =
+            |users: &Option<Vec<String>>| users.as_ref().is_none_or(|users| users.contains(&pass.user));
+        let runs_jobs = |host: &&crate::HostStatus| lets(&host.trusted_for) && lets(&host.runs_only_for);
+        if hosts.iter().any(runs_jobs) {
+            hosts.retain(runs_jobs);
+        }
         hosts.sort_by_key(|host| host.state == HostState::Silent);
         let contacts: Vec<Contact> = hosts
             .into_iter()

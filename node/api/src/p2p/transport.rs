@@ -19,7 +19,7 @@ use libp2p::{
     tcp, yamux,
 };
 
-/// An honest peer opens one. Each may make us buffer 256 KiB.
+/// An honest peer opens one. Each starts with a window of 256 KiB, which yamux widens while it is read quickly.
 const STREAMS_PER_CONNECTION: usize = 4;
 /// How long a connection with no stream stays open.
 const UNUSED_CONNECTION: Duration = Duration::from_secs(10);

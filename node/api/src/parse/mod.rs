@@ -22,10 +22,8 @@ pub use size::size;
 pub use text::decode_text;
 pub use time::{MONTHS, end_time, recurs, time};
 
+pub use crate::words::quote;
 use crate::{Failure, FailureKind};
-
-/// How much of a wrong input is quoted back.
-const QUOTED_CHARS: usize = 60;
 
 /// How many of something: 1 or more.
 pub fn count(text: &str) -> Result<u32, Failure> {
@@ -61,14 +59,6 @@ pub fn names(text: &str) -> Vec<String> {
 /// `` `text` `` followed by what is wrong with it.
 pub fn refuse(text: &str, problem: impl AsRef<str>, next_step: impl Into<String>) -> Failure {
     FailureKind::Invalid.because(format!("{} {}", quote(text), problem.as_ref()), next_step)
-}
-
-pub fn quote(text: &str) -> String {
-    match text.char_indices().nth(QUOTED_CHARS) {
-        Some((cut, _)) => format!("`{}…`", &text[..cut]),
-        None if text.is_empty() => "an empty value".into(),
-        None => format!("`{text}`"),
-    }
 }
 
 /// Without the spaces and the byte-order mark that pasting brings along.

@@ -47,22 +47,23 @@ enum Gpus {
 
 pub fn directives(script: &str) -> Result<Directives, Failure> {
     let (mut found, mut is_past_the_head) = (Directives::default(), false);
-    for (line, number) in script.lines().map(str::trim).zip(1..) {
+    for (whole, number) in script.lines().zip(1..) {
+        let line = whole.trim();
         is_past_the_head |= !line.is_empty() && !line.starts_with('#');
         let Some(rest) = line.strip_prefix("#SBATCH") else {
             let is_misspelt = line.get(..7).is_some_and(|start| start.eq_ignore_ascii_case("#SBATCH"));
             found.ignored.extend(is_misspelt.then(|| format!("{line} (line {number}, not in capitals)")));
             continue;
         };
-        if is_past_the_head {
-            found.ignored.push(format!("{} (line {number}, after the first command)", rest.trim()));
+        if is_past_the_head || whole.starts_with([' ', '\t']) {
+            let why = if is_past_the_head { "after the first command" } else { "indented" };
+            found.ignored.push(format!("{} (line {number}, {why})", rest.trim()));
             continue;
         }
-        let on_line =
-            |failure: Failure| Failure { cause: format!("line {number}: {}", failure.cause), ..failure };
+        let on_line = |failure: Failure| failure.about(format_args!("line {number}"));
         // Web pages and word processors turn dashes, spaces and quotes into others.
         let rest = rest.replace(['–', '—'], "--").replace('\u{a0}', " ").replace(['“', '”'], "\"");
-        let words = shlex::split(&rest)
+        let words = shlex::split(without_comment(&rest))
             .ok_or_else(|| on_line(refuse(&rest, "has a quote that is not closed", "close it")))?;
         let mut words = words.into_iter().peekable();
         while let Some(word) = words.next() {
@@ -84,7 +85,24 @@ pub fn directives(script: &str) -> Result<Directives, Failure> {
             }
         }
     }
+    found.nodes = found.nodes.or(found.tasks.zip(found.tasks_per_node).map(|(all, each)| all.div_ceil(each)));
     Ok(found)
+}
+
+/// Unlike a shell, Slurm also takes a `#` within a word for the start of one.
+fn without_comment(line: &str) -> &str {
+    let (mut open, mut is_escaped) = (None, false);
+    let starts_comment = |c: char| {
+        match (std::mem::take(&mut is_escaped), open, c) {
+            (true, ..) => {}
+            (_, _, '\\') => is_escaped = true,
+            (_, None, '#') => return true,
+            (_, None, '"' | '\'') => open = Some(c),
+            _ => open = open.filter(|&quote| quote != c),
+        }
+        false
+    };
+    line.split(starts_comment).next().unwrap_or_default()
 }
 
 /// The long name, and the value if it is in the same word.
@@ -172,9 +190,11 @@ impl Directives {
         Some(match self.gpus? {
             Gpus::PerNode(count) => count,
             Gpus::InAll(count) => count.div_ceil(nodes),
-            Gpus::PerTask(count) => count.saturating_mul(
-                self.tasks_per_node.or(self.tasks.map(|tasks| tasks.div_ceil(nodes))).unwrap_or(1),
-            ),
+            // Beside a count of all tasks, that for each node is only a maximum.
+            Gpus::PerTask(count) => {
+                let spread = self.tasks.map(|tasks| tasks.div_ceil(nodes));
+                count.saturating_mul(spread.into_iter().chain(self.tasks_per_node).min().unwrap_or(1))
+            }
         })
     }
 }
@@ -240,6 +260,7 @@ mod tests {
             ("-G 8", 4),
             ("--gpus-per-node=h100:3", 3),
             ("-n 6 --gpus-per-task=2", 6),
+            ("-n 2 --ntasks-per-node=8 --gpus-per-task=1", 1),
         ] {
             assert_eq!(
                 directives(&format!("#SBATCH {line}")).unwrap().gpus_per_node(2),
@@ -247,6 +268,15 @@ mod tests {
                 "{line}"
             );
         }
+    }
+
+    #[test]
+    fn indents_comments_and_tasks_are_read_as_slurm_reads_them() {
+        let found =
+            directives("#SBATCH -J 'a#b' -t 30#short\n #SBATCH -t 5\n#SBATCH -n 8 --ntasks-per-node=4")
+                .unwrap();
+        assert_eq!((found.name.as_deref(), found.seconds, found.nodes), (Some("a#b"), Some(1800), Some(2)));
+        assert_eq!(found.ignored[0], "-t 5 (line 2, indented)");
     }
 
     #[test]

@@ -18,7 +18,7 @@ use super::{
     tally::{Selection, Tally, whole_hour},
 };
 use crate::{
-    calls::{Caller, Handled},
+    calls::{Caller, Handled, invalid},
     node::Node,
 };
 
@@ -59,9 +59,8 @@ impl Reports {
 impl Node {
     pub(crate) fn on_books_call(&mut self, _: &Caller, call: BooksCall) -> Handled {
         let (BooksCall::Report(ReportQuery { scope, .. }) | BooksCall::Trace { scope, .. }) = &call;
-        let invalid = |cause: String, next_step: &str| Err(FailureKind::Invalid.because(cause, next_step));
         if scope.until.is_some_and(|until| until <= scope.since) {
-            return invalid("that period ends before it begins".into(), "give a later end");
+            return invalid("that period ends before it begins", "give a later end");
         } else if scope.hosts.len() > HOSTS {
             return invalid(format!("that names more than {HOSTS} hosts"), "name fewer");
         } else if self.books.reports.under_way.len() >= limits::CALLS_AT_ONCE {

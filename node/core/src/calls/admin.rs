@@ -29,6 +29,7 @@ impl Node {
             AdminCall::Disable { user } => self.disable(caller, user).map(AdminAnswer::Leaver).map(answered),
             AdminCall::Enable { user } => self.enable(caller, user).map(|()| answered(self.disabled_users())),
             AdminCall::Disabled => Ok(answered(self.disabled_users())),
+            AdminCall::GoOn => self.go_on(caller),
             AdminCall::Key(call) => self.on_key_call(caller, call),
         }
     }
@@ -105,7 +106,7 @@ impl Node {
             if let Some((name, card)) = place.and_then(|(_, place, _)| policy::split_place(place)) {
                 let host = self.find_host(name);
                 host.and_then(|host| card.map(|card| self.find_card(host, card)).transpose())
-                    .map_err(|failure| Failure { cause: format!("{key}: {}", failure.cause), ..failure })?;
+                    .map_err(|failure| failure.about(key))?;
             }
         }
         if after.entries().len().max(changes.len()) > policy::SETTINGS {

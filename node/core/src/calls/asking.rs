@@ -1,13 +1,16 @@
 //! From what a user asks for to a request, or to the reason why no host could ever grant it.
 
-use gpushare_api::{Ask, Failure, FailureKind, Reserve, policy, words};
+use gpushare_api::{
+    Ask, Failure, FailureKind, Reserve, policy,
+    words::{self, quote},
+};
 use gpushare_crdt::{
     HostId, RequestId, encoding, limits as record_limits,
     records::{Claim, HostChoice, Length, Needs, Portion, Process, Request},
 };
 use rand::RngExt;
 
-use super::{Caller, check_length, names::check_one_user, quoted};
+use super::{Caller, check_length, names::check_one_user};
 use crate::{node::Node, planner::suits};
 
 impl Node {
@@ -307,7 +310,7 @@ impl Node {
             models.sort_unstable();
             models.dedup();
             (
-                format!("no whole GPU {place} is a {}", quoted(model)),
+                format!("no whole GPU {place} is a {}", quote(model)),
                 format!("choose from {}", words::list(&models)),
             )
         } else {

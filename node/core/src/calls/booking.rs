@@ -8,6 +8,7 @@ use gpushare_crdt::{
     records::{Appointment, CardRule, Grant, Length, Request, Stage, Topic},
 };
 
+use super::invalid;
 use crate::{
     limits,
     node::Node,
@@ -27,7 +28,6 @@ impl Node {
         at: Option<Timestamp>,
     ) -> Result<(), Failure> {
         let Some(at) = at else { return Ok(()) };
-        let invalid = |cause: &str, next_step: &str| Err(FailureKind::Invalid.because(cause, next_step));
         let horizon = self.view.policy().number(policy::BOOKING_HORIZON);
         let keeping = &request.keeping;
         if request.now_or_never

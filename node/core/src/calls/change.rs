@@ -90,7 +90,7 @@ impl Node {
                     .shown_as(array, &mut None)?
                     .reason
                     .or(Some(gpushare_api::Reason::After { ids: vec![array.id] }));
-                Ok(Self::answer_with(Reservation { reason, ..self.present(&entry, None) }))
+                Ok(Next::shown(Reservation { reason, ..self.present(&entry, None) }))
             }
             Call::Why { .. } => self.act_on(caller, array, call),
             Call::Await { .. } => {

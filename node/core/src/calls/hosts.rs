@@ -2,10 +2,12 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use gpushare_api::{Failure, FailureKind, HostCards, words};
+use gpushare_api::{
+    Failure, FailureKind, HostCards,
+    words::{self, quote},
+};
 use gpushare_crdt::{HostId, records::HostChoice};
 
-use super::quoted;
 use crate::node::Node;
 
 impl Node {
@@ -19,13 +21,13 @@ impl Node {
             [] => Err(FailureKind::Invalid.because(
                 format!(
                     "there is no host {} in this lab, which has {}",
-                    quoted(name),
+                    quote(name),
                     words::list(&names(&roster.hosts().collect::<Vec<_>>()))
                 ),
                 "`gpushare hosts` lists them",
             )),
             ref several => Err(FailureKind::Invalid.because(
-                format!("{} could be {}", quoted(name), words::choice(&names(several))),
+                format!("{} could be {}", quote(name), words::choice(&names(several))),
                 "give the full name",
             )),
         }

@@ -1,6 +1,9 @@
 //! Invites, for one host or for many.
 
-use gpushare_api::{Answer, Failure, FailureKind, Invitation, words};
+use gpushare_api::{
+    Answer, Failure, FailureKind, Invitation,
+    words::{self, quote},
+};
 use gpushare_crdt::{
     HostId, SecretKey, Signed, Timestamp,
     limits::HOSTS,
@@ -9,7 +12,7 @@ use gpushare_crdt::{
 };
 use rand::RngExt;
 
-use super::{Caller, admin::check_users, quoted};
+use super::{Caller, admin::check_users, invalid};
 use crate::{limits, node::Node};
 
 /// Members named in an invite, and addresses given for each. More would only make the line longer.
@@ -51,7 +54,6 @@ impl Node {
     }
 
     fn check_invited(&self, names: &[String], uses: Option<u32>) -> Result<(), Failure> {
-        let invalid = |cause: String, next_step: &str| Err(FailureKind::Invalid.because(cause, next_step));
         if uses.is_some_and(|uses| !names.is_empty() || !(1..=HOSTS).contains(&(uses as usize))) {
             return invalid(
                 format!("an invite names its hosts, or is for 1 to {HOSTS} of any names"),
@@ -66,7 +68,7 @@ impl Node {
         for (place, name) in names.iter().enumerate() {
             if !is_host_name(name) {
                 return invalid(
-                    format!("{} cannot be a host's name", quoted(name)),
+                    format!("{} cannot be a host's name", quote(name)),
                     "use letters, digits, `-`, `_` and `.`",
                 );
             }

@@ -35,6 +35,11 @@ impl Node {
                     self.read_commands(task.map_or(id, |task| task.array), Wait::Describe { owner, task })
                 );
             }
+            // It may be root's, which runs on no other host's word.
+            Question::Tell(_) if !caller.is_local && self.was_typed_here(id) => {
+                let cause = format!("{id} takes input only on the host where it was typed");
+                return Err(FailureKind::Forbidden.because(cause, "log in there"));
+            }
             Question::Load
                 if !self
                     .view

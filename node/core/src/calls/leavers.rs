@@ -3,10 +3,11 @@
 use gpushare_api::{
     Call, Failure, FailureKind, Reservation,
     admin::{AdminAnswer, DisabledUser, Leaver},
+    words::quote,
 };
 use gpushare_crdt::records::{Disabling, LabRecord, Record};
 
-use super::{Caller, names::check_one_user, passes::revocation_by_owner, quoted};
+use super::{Caller, names::check_one_user, passes::revocation_by_owner};
 use crate::{node::Node, view::Entry};
 
 impl Node {
@@ -53,7 +54,7 @@ impl Node {
         self.lab_key_for(caller, "enabling a user")?;
         if !self.view.disabled().contains_key(&user) {
             return Err(FailureKind::NotFound
-                .because(format!("{} is not disabled", quoted(&user)), "`gpushare user` lists who is"));
+                .because(format!("{} is not disabled", quote(&user)), "`gpushare user` lists who is"));
         }
         // A host that was cut off may have issued more.
         self.revoke_all_of(&user);

@@ -1,12 +1,15 @@
 //! From what a user typed for an ID to one request: in the ledgers, or else in the archive.
 
-use gpushare_api::{Answer, Call, Failure, FailureKind, JobState, Kind, Reply, Reservation, State, words};
+use gpushare_api::{
+    Answer, Call, Failure, FailureKind, JobState, Kind, Reply, Reservation, State,
+    words::{self, quote},
+};
 use gpushare_crdt::{
     RequestId, RequestKey,
     records::{Cause, Outcome, Task},
 };
 
-use super::{Caller, Handled, Next, Wait, quoted};
+use super::{Caller, Handled, Next, Wait};
 use crate::{ArchiveFilter, Effect, limits, node::Node, view::Entry};
 
 /// Rows that the archive is asked for, to tell one match from several.
@@ -239,7 +242,7 @@ fn is_last(text: &str) -> bool {
 
 fn ambiguous(text: &str, ids: Vec<String>) -> Failure {
     FailureKind::Invalid
-        .because(format!("{} could be {}", quoted(text), words::choice(&ids)), "give the whole ID")
+        .because(format!("{} could be {}", quote(text), words::choice(&ids)), "give the whole ID")
 }
 
 fn pick_row(caller: &Caller, text: &str, mut rows: Vec<Reservation>) -> Result<Reservation, Failure> {
@@ -258,7 +261,7 @@ fn pick_row(caller: &Caller, text: &str, mut rows: Vec<Reservation>) -> Result<R
             Err(FailureKind::NotFound.because("you have no reservations", "make one with `gpushare reserve`"))
         }
         None => Err(FailureKind::NotFound.because(
-            format!("there is no reservation {}", quoted(text)),
+            format!("there is no reservation {}", quote(text)),
             "`gpushare queue` and `gpushare history` list them",
         )),
     }

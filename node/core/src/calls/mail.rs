@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use gpushare_api::{Failure, FailureKind, HostCards, Mail, Recipient, Sent};
+use gpushare_api::{Failure, FailureKind, HostCards, Mail, Recipient, Sent, words::quote};
 use gpushare_crdt::{
     HostId, limits as record_limits,
     records::{Channel, InboxMark, Letter, Record, is_user_name},
 };
 use rand::RngExt;
 
-use super::{Caller, check_length, quoted};
+use super::{Caller, check_length};
 use crate::{limits, node::Node, notices::Reach, occupancy::Condition};
 
 impl Node {
@@ -30,7 +30,7 @@ impl Node {
             Recipient::Everyone => (Vec::new(), None, true),
             Recipient::Cards(cards) => (self.users_of(&cards)?, Some(label(&cards)), true),
             Recipient::Name(name) if !is_user_name(&name) => {
-                let cause = format!("{} is not a user name", quoted(&name));
+                let cause = format!("{} is not a user name", quote(&name));
                 return Err(
                     FailureKind::Invalid.because(cause, "send to a user, a card such as gpu03:1, or @all")
                 );

@@ -1,6 +1,6 @@
 //! A user's own addresses and channels.
 
-use gpushare_api::{Failure, FailureKind, Me, MeChange, NewWebhook, WebhookInfo};
+use gpushare_api::{Failure, FailureKind, Me, MeChange, NewWebhook, WebhookInfo, words::quote};
 use gpushare_crdt::{
     encoding::digest,
     limits as record_limits,
@@ -9,7 +9,7 @@ use gpushare_crdt::{
 use rand::RngExt;
 use url::{Host, Url};
 
-use super::{Caller, SENDER, check_length, quoted};
+use super::{Caller, SENDER, check_length};
 use crate::{Write, limits, may_post_to, node::Node, notices::Reach};
 
 impl Node {
@@ -128,7 +128,7 @@ fn checked_addresses(addresses: Vec<String>) -> Result<Vec<String>, Failure> {
     let mut checked: Vec<String> = Vec::new();
     for address in addresses.iter().map(|address| address.trim()) {
         if !is_mail_address(address) || !address.contains('@') {
-            let cause = format!("{} is not a mail address", quoted(address));
+            let cause = format!("{} is not a mail address", quote(address));
             return Err(FailureKind::Invalid.because(cause, "write it like name@example.edu"));
         }
         if !checked.iter().any(|other| other.eq_ignore_ascii_case(address)) {
@@ -150,7 +150,7 @@ fn remove_webhooks(webhooks: &mut Vec<Webhook>, which: &str) -> Result<(), Failu
     webhooks.retain(|webhook| !is_meant(webhook));
     if webhooks.len() == before && which != "all" {
         return Err(FailureKind::NotFound
-            .because(format!("you have no webhook {}", quoted(&which)), "`gpushare me` lists them"));
+            .because(format!("you have no webhook {}", quote(&which)), "`gpushare me` lists them"));
     }
     Ok(())
 }

@@ -9,6 +9,7 @@ mod explain;
 mod hindrances;
 mod holding;
 mod hosts;
+mod inside;
 mod invites;
 mod job_questions;
 mod keys;
@@ -22,13 +23,14 @@ mod pending;
 mod present;
 mod removal;
 mod reserve;
+mod retry;
 mod rulings;
 mod sessions;
 mod status;
 mod submit;
 mod takeover;
 
-use gpushare_api::{Answer, Call, Envelope, Failure, FailureKind, Identity};
+use gpushare_api::{Answer, Call, Envelope, Failure, FailureKind, Identity, Reservation, admin::AdminCall};
 use gpushare_crdt::{
     Epoch, HostId, PublicKey,
     records::{Actor, Process, Purpose, Topic, is_user_name},
@@ -41,6 +43,7 @@ use crate::{
     CallId, Effect, Origin,
     node::{Node, Phase},
     notices::Reach,
+    protocol::STILL_STARTING,
 };
 
 /// The name that the daemon's own messages come from.
@@ -91,6 +94,12 @@ pub(crate) enum Next {
     Wait(Wait, u64),
 }
 
+impl Next {
+    pub fn shown(reservation: Reservation) -> Self {
+        Self::Answer(Answer::Reservation(Box::new(reservation)))
+    }
+}
+
 pub(crate) type Handled = Result<Next, Failure>;
 
 impl Node {
@@ -121,7 +130,10 @@ impl Node {
             Origin::Directory(user) => Caller { proof: Some(Proof::Password), ..named(&user) },
             Origin::Guest(key) => {
                 let (issuer, pass) = self.pass_in_force(key)?;
+                let is_limited = |host| self.view.roster().trusted_for(host).is_some();
                 Caller {
+                    // A pass is worth no more than its issuer's word.
+                    via: if is_limited(issuer) && !is_limited(self.me) { issuer } else { self.me },
                     // A pass can run commands only if its issuer may.
                     may_execute: pass.runs_jobs && self.view.runs(issuer).serves(&pass.user),
                     proof: (pass.purpose == Purpose::Link).then_some(Proof::Link(key)),
@@ -136,10 +148,14 @@ impl Node {
             return Err(FailureKind::Invalid
                 .because("that is not a user name", "give one without control characters"));
         }
+        if matches!(call, Call::Admin(AdminCall::GoOn)) && peer.is_none() {
+            return self.go_on(caller);
+        }
         self.check_speaks_for(caller, &call)?;
         if let Some(peer) =
             peer.map(|peer| self.find_peer(&peer)).transpose()?.filter(|&peer| peer != self.me)
         {
+            self.check_may_pass_on(caller, peer, &call)?;
             return self.forward(peer, caller, call);
         }
         if !self.is_serving() && (call.changes_something() || !self.view.roster().contains(self.me)) {
@@ -255,7 +271,7 @@ impl Node {
             Call::Cancel { .. }
             | Call::Release { .. }
             | Call::Trust { .. }
-            | Call::Admin(gpushare_api::admin::AdminCall::Key(_))
+            | Call::Admin(AdminCall::Key(_))
             | Call::Rule { .. }
             | Call::Nudge { .. } => caller.actor.host_admin,
             _ => !call.changes_something(),
@@ -274,6 +290,27 @@ impl Node {
         ))
     }
 
+    /// For `--peer`. What the peer would refuse must not reach it first, and it takes this host's word.
+    fn check_may_pass_on(&self, caller: &Caller, peer: HostId, call: &Call) -> Result<(), Failure> {
+        let owner = match call {
+            Call::Reserve(reserve) | Call::When(reserve) => reserve.job.as_ref().map(|_| &caller.actor.user),
+            Call::Job(about) => Some(&about.owner),
+            _ => None,
+        };
+        if let Some(owner) = owner.filter(|owner| !self.view.runs(peer).serves(owner)) {
+            let cause =
+                format!("the daemon on {} may not run or read {owner}'s jobs", self.view.roster().name(peer));
+            return Err(FailureKind::Forbidden.because(cause, "use a host whose daemon is root's or yours"));
+        }
+        if caller.via != self.me && self.view.policy().is_admin(&caller.actor.user) {
+            let cause = "an admin's pass from a limited host is not passed on";
+            return Err(
+                FailureKind::Forbidden.because(cause, "leave out `--peer`, or give that host's address")
+            );
+        }
+        Ok(())
+    }
+
     pub(crate) fn forward(&self, to: HostId, caller: &Caller, call: Call) -> Handled {
         Ok(Next::Wait(Wait::Forwarded(self.outgoing(to, caller, call)?), crate::limits::FORWARD))
     }
@@ -285,12 +322,8 @@ impl Node {
                 format!("this host cannot write to its disk ({cause})"),
                 "free some space there; it resumes by itself, and running work goes on",
             ),
-            Phase::Recovering(_) if self.ledger_is_lost => (
-                "this host's database is missing or damaged, and no peer has given its ledger back yet"
-                    .into(),
-                "start the daemon on another member",
-            ),
-            _ => ("this host is still joining or catching up with its lab".into(), "try again in a moment"),
+            Phase::Recovering(recovery) => return self.why_recovering(recovery),
+            _ => (STILL_STARTING.0.into(), STILL_STARTING.1),
         };
         FailureKind::Unreachable.because(cause, next_step)
     }
@@ -326,19 +359,15 @@ fn admit(mut caller: Caller, envelope: &Envelope) -> Result<Caller, Failure> {
     Ok(caller)
 }
 
+pub(crate) fn invalid<T>(cause: impl Into<String>, next_step: impl Into<String>) -> Result<T, Failure> {
+    Err(FailureKind::Invalid.because(cause, next_step))
+}
+
 /// Refuses text that is longer than its limit.
 pub(crate) fn check_length(what: &str, text: &str, limit: usize) -> Result<(), Failure> {
     match text.len() {
         length if length <= limit => Ok(()),
         length => Err(FailureKind::Invalid
             .because(format!("{what} has {length} bytes, and the limit is {limit}"), "shorten it")),
-    }
-}
-
-/// Text to quote in a failure, which stays short whatever was typed.
-pub(crate) fn quoted(text: &str) -> String {
-    match text.char_indices().nth(60) {
-        Some((cut, _)) => format!("`{}…`", &text[..cut]),
-        None => format!("`{text}`"),
     }
 }

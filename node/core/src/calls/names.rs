@@ -1,9 +1,8 @@
 //! Which users and groups the lab has heard of, so that a client can catch a misspelt name.
 
-use gpushare_api::{Failure, FailureKind, policy};
+use gpushare_api::{Failure, FailureKind, policy, words::quote};
 use gpushare_crdt::records::is_user_name;
 
-use super::quoted;
 use crate::node::Node;
 
 impl Node {
@@ -32,5 +31,5 @@ pub(super) fn check_one_user(name: &str) -> Result<(), Failure> {
         _ => return Ok(()),
     };
     Err(FailureKind::Invalid
-        .because(format!("{} {problem}", quoted(name)), "give the name that they log in with"))
+        .because(format!("{} {problem}", quote(name)), "give the name that they log in with"))
 }

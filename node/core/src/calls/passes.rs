@@ -1,6 +1,6 @@
 //! Passes, which let a machine with no daemon, a script or a browser act as one user.
 
-use gpushare_api::{Answer, Failure, FailureKind, PassInfo};
+use gpushare_api::{Answer, Failure, FailureKind, PassInfo, words::quote};
 use gpushare_crdt::{
     HostId, PublicKey, SecretKey, limits as record_limits,
     records::{Actor, IssuedPass, Purpose, Record, Revocation},
@@ -8,7 +8,7 @@ use gpushare_crdt::{
 };
 use rand::RngExt;
 
-use super::{Caller, check_length, quoted};
+use super::{Caller, check_length};
 use crate::{limits, node::Node};
 
 /// Members named in a pass. The laptop learns the rest from them.
@@ -99,7 +99,13 @@ impl Node {
         let info = self.pass_info(self.me, &issued);
         let line = match issued.purpose {
             Purpose::Laptop | Purpose::Standby => {
-                let contacts = self.best_contacts(PASS_CONTACTS);
+                // A laptop sends its jobs to whichever of these answers first.
+                let mut contacts = self.best_contacts(usize::MAX);
+                let runs_jobs = |host| self.view.runs(host).serves(&issued.user);
+                if issued.runs_jobs && runs_jobs(self.me) {
+                    contacts.retain(|contact| runs_jobs(contact.host));
+                }
+                contacts.truncate(PASS_CONTACTS);
                 Pass { secret, user: issued.user.clone(), expires: issued.expires, contacts }.to_line()
             }
             Purpose::Token | Purpose::Link | Purpose::Session => Bearer(secret).to_line(),
@@ -150,26 +156,26 @@ impl Node {
     }
 
     pub(super) fn revoke_pass(&mut self, caller: &Caller, prefix: &str) -> Result<Answer, Failure> {
-        let by = caller.vouched_for_by(self.me);
         let prefix = prefix.trim().to_ascii_lowercase();
         let is_meant = |&(issuer, pass): &(HostId, &IssuedPass)| {
             !prefix.is_empty()
                 && pass.key.to_string().starts_with(&prefix)
-                && self.may_revoke(issuer, pass, &by, self.me)
+                && self.may_revoke(issuer, pass, &caller.actor, caller.via)
         };
         let list = "`gpushare login --list` and `gpushare token --list` show their IDs";
         let revocation = match self.passes_in_force().filter(is_meant).collect::<Vec<_>>()[..] {
-            [(_, pass)] => Revocation { pass: pass.key, expires: pass.expires, by },
+            // In its owner's name, or it would hold only for as long as the revoker stays an admin.
+            [(_, pass)] => revocation_by_owner(pass),
             [] => {
                 return Err(FailureKind::NotFound
-                    .because(format!("you have no pass {} in force", quoted(&prefix)), list));
+                    .because(format!("you have no pass {} in force", quote(&prefix)), list));
             }
             _ => {
                 return Err(FailureKind::Invalid
-                    .because(format!("several passes start with {}", quoted(&prefix)), list));
+                    .because(format!("several passes start with {}", quote(&prefix)), list));
             }
         };
-        self.write(Record::Revocation(revocation));
+        self.write(revocation);
         Ok(Answer::Done)
     }
 }

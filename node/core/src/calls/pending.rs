@@ -105,6 +105,19 @@ impl Calls {
         Self { pending: BTreeMap::new(), serial: random >> 16, letters_sent: VecDeque::new() }
     }
 
+    /// One peer may have half of the room.
+    fn limit_reached_by(&self, caller: ReplyTo) -> Option<usize> {
+        let peer = |reply_to| if let ReplyTo::Peer { host, .. } = reply_to { Some(host) } else { None };
+        let own = self.pending.values().filter(|pending| peer(pending.reply_to) == peer(caller));
+        match self.pending.len() {
+            limits::PENDING_CALLS.. => Some(limits::PENDING_CALLS),
+            all if all >= limits::PENDING_CALLS / 2 && peer(caller).is_some() => {
+                Some(own.count()).filter(|&own| own >= limits::PENDING_CALLS / 2)
+            }
+            _ => None,
+        }
+    }
+
     pub fn is_waiting_for(&self, key: RequestKey) -> bool {
         self.pending.values().any(|pending| matches!(pending.wait, Wait::Granted(waited, _) if waited == key))
     }
@@ -119,16 +132,20 @@ impl Calls {
 
 impl Node {
     pub(crate) fn start_call(&mut self, reply_to: ReplyTo, caller: Caller, peer: Option<String>, call: Call) {
-        if self.calls.pending.len() >= limits::PENDING_CALLS {
-            let cause = format!("{} calls are already waiting for this host", limits::PENDING_CALLS);
+        if let Some(limit) = self.calls.limit_reached_by(reply_to) {
+            let cause = format!("{limit} calls are already waiting for this host");
             return self.reply(reply_to, Err(FailureKind::Limit.because(cause, "try again in a moment")));
         }
         self.calls.serial += 1;
         let handled = match self.is_starting() {
-            true => Ok(Next::Wait(Wait::Start { peer, call }, STARTING)),
+            true => Ok(self.once_started(peer, call)),
             false => self.dispatch(&caller, peer, call),
         };
         self.conclude(reply_to, caller, handled);
+    }
+
+    pub(crate) fn once_started(&self, peer: Option<String>, call: Call) -> Next {
+        Next::Wait(Wait::Start { peer, call }, STARTING)
     }
 
     fn is_starting(&self) -> bool {
@@ -229,6 +246,7 @@ impl Node {
     pub(crate) fn poll_calls(&mut self) {
         let mut outlook = None;
         let mut next = 0;
+        let mut forwarded = BTreeMap::<String, usize>::new();
         // A call that is made again gets a later serial, so this loop comes to it as well.
         while let Some((&serial, pending)) = self.calls.pending.range(next..).next() {
             next = serial + 1;
@@ -244,6 +262,7 @@ impl Node {
                     }
                     continue;
                 }
+                Wait::Forwarded(outgoing) if !timed_out && outgoing.awaits_turn(&mut forwarded) => continue,
                 Wait::Groups { user, call } if timed_out || !self.is_looking_up(&user) => {
                     self.call_again(serial, None, call)
                 }

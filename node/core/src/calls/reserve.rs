@@ -49,7 +49,7 @@ impl Node {
         let key = self.own_key(request.id);
         self.book_if_asked(key, &mut request, reserve.at)?;
         if reserve.dry_run {
-            return Ok(Next::Answer(Answer::Reservation(Box::new(self.rehearse(key, &request)))));
+            return Ok(Next::shown(self.rehearse(key, &request)));
         }
         // A request for one host is kept there, so that it needs no other host to be up. So is a booking, so that
         // one host decides on all that are made for its cards.

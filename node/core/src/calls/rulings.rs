@@ -1,12 +1,15 @@
 //! Boosts, drains and who may use what: making rulings, listing them, and refusing by them.
 
-use gpushare_api::{Answer, Boost, CardRuling, Failure, FailureKind, HostCards, words};
+use gpushare_api::{
+    Answer, Boost, CardRuling, Failure, FailureKind, HostCards,
+    words::{self, quote},
+};
 use gpushare_crdt::{
     HostId, limits as record_limits,
     records::{CardRule, HostChoice, Record, Request, Ruling, Subject, Terms, Topic, are_names},
 };
 
-use super::{Caller, check_length, names::check_one_user, quoted};
+use super::{Caller, check_length, names::check_one_user};
 use crate::{
     limits,
     node::Node,
@@ -33,7 +36,7 @@ impl Node {
             check_one_user(&user)?;
         } else if self.view.rules().boost_of(&user).is_none_or(|boost| boost.is_over(self.now.wall)) {
             return Err(FailureKind::NotFound
-                .because(format!("{} is not boosted", quoted(&user)), "`gpushare boost` lists who is"));
+                .because(format!("{} is not boosted", quote(&user)), "`gpushare boost` lists who is"));
         }
         let until = terms
             .as_ref()
@@ -171,9 +174,12 @@ impl Node {
 
     fn rule(&mut self, caller: &Caller, subjects: Vec<About>, terms: Option<Terms>) -> Result<(), Failure> {
         let by = caller.vouched_for_by(self.me);
-        if let Some((subject, _)) =
-            subjects.iter().find(|(subject, _)| !self.view.may_rule(subject, &by, self.me))
-        {
+        // Readers judge it by this host's word, which must not be worth more than the caller's own host's.
+        let may_rule = |subject| {
+            self.view.may_rule(subject, &by, self.me)
+                && self.view.may_rule(subject, &caller.actor, caller.via)
+        };
+        if let Some((subject, _)) = subjects.iter().find(|(subject, _)| !may_rule(subject)) {
             let also = match subject {
                 Subject::Cards { host, .. } | Subject::Fault { host, .. } => {
                     format!(", or root on {}", self.view.roster().name(*host))

@@ -1,6 +1,10 @@
 //! Draining and resuming another scheduler's hosts, through a watcher, and refusing all else that is asked of them.
 
-use gpushare_api::{Call, Failure, FailureKind, HostCards, Scheduler, foreign::ForeignCall, words};
+use gpushare_api::{
+    Call, Failure, FailureKind, HostCards, Scheduler,
+    foreign::ForeignCall,
+    words::{self, quote},
+};
 use gpushare_crdt::{
     HostId,
     limits::NOTE_BYTES,
@@ -10,7 +14,7 @@ use gpushare_crdt::{
 use super::{ForeignOrder, limits, listings::Listing};
 use crate::{
     Effect,
-    calls::{Caller, Handled, check_length, quoted},
+    calls::{Caller, Handled, check_length},
     node::Node,
 };
 
@@ -140,7 +144,7 @@ impl Node {
                     let watcher = self.view.roster().name(watcher);
                     let problem = held.and_then(|held| held.report.problem.as_ref());
                     let why = problem.map(|problem| format!(" ({problem})")).unwrap_or_default();
-                    let cause = format!("{watcher} does not see {} at the moment{why}", quoted(name));
+                    let cause = format!("{watcher} does not see {} at the moment{why}", quote(name));
                     return Err(
                         FailureKind::Failed.because(cause, "try again when `gpushare status` shows it")
                     );
@@ -188,5 +192,5 @@ fn only_watched(name: &str, scheduler: Scheduler) -> Failure {
 
 fn ambiguous(name: &str, hosts: &[&String]) -> Failure {
     FailureKind::Invalid
-        .because(format!("{} could be {}", quoted(name), words::choice(hosts)), "give the full name")
+        .because(format!("{} could be {}", quote(name), words::choice(hosts)), "give the full name")
 }

@@ -54,6 +54,10 @@ impl Node {
         encoding::decode(&self.stored_for(request)?.bytes).ok()
     }
 
+    pub(crate) fn was_typed_here(&self, id: RequestId) -> bool {
+        self.own_request(id).and_then(|own| self.kept_for(own)).is_some_and(|kept| kept.typed_here)
+    }
+
     /// It is on disk before any effect of this step is carried out.
     pub(crate) fn keep_command(&mut self, key: RequestKey, kept: &Kept) -> Result<(), Failure> {
         let bytes = Blob::from(encoding::encode(kept));

@@ -38,7 +38,7 @@ impl Node {
         let mut command = *command.filter(|_| is_trusted).ok_or(Obstacle::NotTrusted)?;
         // The ledger's count is the one that has been checked against the limit.
         command.tasks_per_node = request.claim.job.as_ref().and_then(|job| job.tasks_per_node);
-        let typed_here = key.keeper == self.me && self.kept_for(request).is_some_and(|kept| kept.typed_here);
+        let typed_here = key.keeper == self.me && self.was_typed_here(key.id);
         let installed = self.view.profile(self.me).into_iter().flat_map(|profile| profile.installed());
         let others = installed.filter(|card| cards.iter().all(|own| own.uuid != card.uuid));
         Ok(Launch {

@@ -23,6 +23,20 @@ pub(crate) struct Outgoing {
     resend_at: u64,
 }
 
+impl Outgoing {
+    /// A user's calls go a few at a time, or they would hold up all that follows them on the link. `before` counts
+    /// each user's earlier ones. Those that only wait for news, or for a job's files, cost the other core nothing.
+    pub fn awaits_turn(&self, before: &mut BTreeMap<String, usize>) -> bool {
+        let ForwardedCall { call, actor, .. } = &*self.call;
+        if matches!(call, Call::Await { .. } | Call::Watch { .. } | Call::Events { .. } | Call::Job(_)) {
+            return false;
+        }
+        let count = before.entry(actor.user.clone()).or_default();
+        *count += 1;
+        *count > limits::FORWARDED_PER_USER
+    }
+}
+
 /// The calls that one peer has made since it started.
 #[derive(Clone, Debug, Default)]
 struct Served {

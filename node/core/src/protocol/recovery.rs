@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use gpushare_api::{Call, Failure, FailureKind};
 use gpushare_crdt::{
     HostId, Position,
     planted::Fault,
@@ -10,9 +11,18 @@ use gpushare_crdt::{
 use rand::RngExt;
 
 use crate::{
-    Effect, Message, Now, limits,
+    Effect, Message, Now,
+    calls::{Caller, Handled},
+    limits,
     node::{Node, Phase},
 };
+
+/// Why a host waits that only root can still help.
+pub const NO_COPY_LEFT: &str =
+    "this host's database is missing or damaged, and no member has a better copy of its ledger";
+
+pub(crate) const STILL_STARTING: (&str, &str) =
+    ("this host is still joining or catching up with its lab", "try again in a moment");
 
 #[derive(Clone, Debug)]
 pub(crate) struct Recovery {
@@ -23,7 +33,12 @@ pub(crate) struct Recovery {
     answered: BTreeSet<HostId>,
     unreachable: BTreeSet<HostId>,
     has_heard_anyone: bool,
-    has_explained: bool,
+    /// Every member has answered, and the ledger is still lost.
+    is_hopeless: bool,
+    /// What the log last said of the wait.
+    explained: Option<Failure>,
+    /// Root has said to do without the ledger.
+    may_go_on: bool,
 }
 
 impl Recovery {
@@ -36,7 +51,9 @@ impl Recovery {
             answered,
             unreachable,
             has_heard_anyone: false,
-            has_explained: false,
+            is_hopeless: false,
+            explained: None,
+            may_go_on: false,
         }
     }
 
@@ -62,10 +79,10 @@ impl Node {
             }
             Phase::Recovering(recovery) => {
                 let mut recovery = recovery.clone();
-                if self.poll_recovery(&mut recovery) {
+                let is_ready = self.poll_recovery(&mut recovery);
+                self.phase = Phase::Recovering(recovery);
+                if is_ready {
                     self.start_serving();
-                } else {
-                    self.phase = Phase::Recovering(recovery);
                 }
             }
             Phase::Stalled { .. } | Phase::Serving { .. } | Phase::Stopped => {}
@@ -117,10 +134,15 @@ impl Node {
         }
 
         let can_found = self.ledgers.lab.is_empty() && self.lab_key.is_some() && unanswered.is_empty();
-        let is_sure = (is_member || (can_found && (time_is_up || recovery.answered.is_empty())))
-            && (!self.ledger_is_lost || unanswered.is_empty());
-        if !is_sure && time_is_up && !std::mem::replace(&mut recovery.has_explained, true) {
-            self.notice(self.not_serving().to_string());
+        let has_a_lab = is_member || (can_found && (time_is_up || recovery.answered.is_empty()));
+        let is_sure = (has_a_lab && !self.ledger_is_lost) || recovery.may_go_on;
+        recovery.is_hopeless = self.ledger_is_lost && has_a_lab && unanswered.is_empty();
+        if !is_sure && time_is_up {
+            let why = self.why_recovering(recovery);
+            if recovery.explained.as_ref() != Some(&why) {
+                self.notice(why.to_string());
+                recovery.explained = Some(why);
+            }
         }
         let is_reclaiming =
             self.wants.includes(self.me) && !self.is_due(recovery.since + limits::LONGEST_RECOVERY);
@@ -134,6 +156,43 @@ impl Node {
         is_sure && (Fault::SkipReclaim.is_planted() || (has_waited && !is_reclaiming))
     }
 
+    /// Its own ledger, or those that make it a member.
+    fn has_lost_ledgers(&self) -> bool {
+        self.ledger_is_lost || (self.position(self.me).seq > 0 && !self.view.roster().contains(self.me))
+    }
+
+    pub(crate) fn why_recovering(&self, recovery: &Recovery) -> Failure {
+        let (cause, next_step) = if recovery.is_hopeless {
+            (NO_COPY_LEFT, "put a backup of state.db there, or run `sudo gpushare go-on` to do without it")
+        } else if self.has_lost_ledgers() {
+            (
+                "this host's database is missing or damaged, and no peer has given its ledger back yet",
+                "start the daemon on another member, or run `sudo gpushare go-on` to do without it",
+            )
+        } else {
+            STILL_STARTING
+        };
+        FailureKind::Unreachable.because(cause, next_step)
+    }
+
+    /// Answered like `Identify`, once the host serves.
+    pub(crate) fn go_on(&mut self, caller: &Caller) -> Handled {
+        if !(caller.actor.host_admin && caller.is_local) {
+            let cause = "only root and the daemon's own account, on the host itself, can tell it to go on";
+            return Err(FailureKind::Forbidden.because(cause, "run it there with sudo"));
+        }
+        let has_lost_ledgers = self.has_lost_ledgers();
+        match &mut self.phase {
+            Phase::Recovering(recovery) if has_lost_ledgers => recovery.may_go_on = true,
+            Phase::Serving { .. } => {
+                return Err(FailureKind::Failed
+                    .because("this host serves, and waits for no ledger", "there is nothing to do"));
+            }
+            _ => return Err(self.not_serving()),
+        }
+        Ok(self.once_started(None, Call::Identify))
+    }
+
     /// Goes on asking a host that has answered, in case what it sent was lost.
     fn ask_anyone_for_ledgers(&mut self, answered: &BTreeSet<HostId>) {
         if let Some(&host) = answered.iter().nth(self.rng.random_range(0..answered.len().max(1))) {
@@ -142,20 +201,32 @@ impl Node {
         }
     }
 
+    /// Founds the lab. A host that was told to go on may instead have lost it, and takes only its own word for it.
+    fn become_member(&mut self) {
+        let contact = Contact { host: self.me, name: self.name.clone(), addresses: self.addresses.clone() };
+        let own = Member {
+            contact,
+            invite: None,
+            admitted_by: None,
+            joined: self.now.wall,
+            users: None,
+            seats: None,
+        };
+        let is_cut_off = matches!(&self.phase, Phase::Recovering(recovery)
+            if self.contacts.iter().any(|other| self.trusts(other.host) && !recovery.answered.contains(&other.host)));
+        if self.ledgers.lab.is_empty() && self.lab_key.is_some() && !is_cut_off {
+            self.write_lab(vec![LabRecord::Member(own), LabRecord::KeyHolder(self.me)]);
+            self.contacts.clear();
+        } else {
+            self.view.assume_member(own);
+        }
+        self.take_news();
+    }
+
     fn start_serving(&mut self) {
-        if self.ledgers.lab.is_empty() {
-            let contact =
-                Contact { host: self.me, name: self.name.clone(), addresses: self.addresses.clone() };
-            let founder = Member {
-                contact,
-                invite: None,
-                admitted_by: None,
-                joined: self.now.wall,
-                users: None,
-                seats: None,
-            };
-            self.write_lab(vec![LabRecord::Member(founder), LabRecord::KeyHolder(self.me)]);
-            self.take_news();
+        match self.view.roster().contains(self.me) {
+            true => self.contacts.clear(),
+            false => self.become_member(),
         }
         // A new epoch at each start, so that a disk that was rolled back can never fork an old one.
         self.rotate();
@@ -166,12 +237,13 @@ impl Node {
             self.reclaim.gave_up = true;
             self.notice(super::LEDGER_LOST.into());
         }
-        self.contacts.clear();
         self.contacts_changed = true;
         if self.key_change.next_key().is_none() {
             self.effects.push(Effect::FollowsLabKey(self.view.lab_key()));
         }
-        self.claim_lab_key();
+        if !self.ledgers.lab.is_empty() {
+            self.claim_lab_key();
+        }
         self.keep_own_admission();
         self.resume_own_work();
         self.retire_unused_commands();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use gpushare_crdt::{
     Blob, HostId, Position, PublicKey,
-    ledger::{LedgerId, Rejection, SignedChange},
+    ledger::{Header, LedgerId, Rejection, SignedChange},
 };
 
 use crate::{
@@ -220,8 +220,17 @@ impl Node {
             return;
         }
         let lab_before = self.ledgers.lab.digest();
+        // Judged once for each message, or a trickle of changes would have whole batches pulled again and again.
+        let mut too_fast = BTreeMap::new();
         for change in changes {
-            if let Err(rejection) = self.take_change(from, change) {
+            if let Ok(Header { ledger: LedgerId::Host(author), position, .. }) = change.header()
+                && *too_fast
+                    .entry(author)
+                    .or_insert_with(|| self.inflow.is_overdrawn(author, self.now.uptime))
+            {
+                self.dropped.throttled += 1;
+                self.want(author, position, from);
+            } else if let Err(rejection) = self.take_change(from, change) {
                 self.count_dropped(rejection);
             }
         }
@@ -254,6 +263,7 @@ impl Node {
         }
         fits?;
         let change = change.verify(self.lab)?;
+        self.inflow.charge(author, change.signed().0.len(), self.now.uptime);
         if author == self.me { self.reclaim_change(&change) } else { self.absorb(&change) }?;
         if let Some(want) = self.wants.ledgers.get_mut(&author).filter(|want| want.source == from) {
             (want.tries, want.retry_at) = (0, None);

@@ -231,6 +231,12 @@ impl View {
             || (actor.host_admin && self.roster.holds_lab_key(via))
     }
 
+    /// Counts this host as a member for as long as no ledger does.
+    pub fn assume_member(&mut self, own: gpushare_crdt::records::Member) {
+        self.roster.assume(own);
+        self.news.members = true;
+    }
+
     /// True the first time that it is called for a request.
     pub fn mark_archived(&mut self, key: RequestKey) -> bool {
         self.mentions.get_mut(&key).is_some_and(|mentions| !std::mem::replace(&mut mentions.archived, true))

@@ -17,6 +17,8 @@ pub(crate) struct Roster {
     key_holders: BTreeSet<HostId>,
     trust: BTreeMap<HostId, Option<Vec<String>>>,
     members: BTreeMap<HostId, Member>,
+    /// This host, which has lost the ledgers that show it to be a member, and was told to go on.
+    assumed: Option<Member>,
     /// Members whose name was taken across a partition, with the name that they go by instead.
     renamed: BTreeMap<HostId, String>,
     /// In the order that people expect: `gpu2` before `gpu10`.
@@ -120,6 +122,10 @@ impl Roster {
         conflicts
     }
 
+    pub(super) fn assume(&mut self, member: Member) {
+        self.assumed = Some(member);
+    }
+
     pub(super) fn forget_lab(&mut self) {
         self.named_by_lab_key.clear();
         self.removals.clear();
@@ -168,6 +174,9 @@ impl Roster {
             if members.len() == before {
                 break;
             }
+        }
+        if let Some(own) = &self.assumed {
+            members.entry(own.contact.host).or_insert_with(|| own.clone());
         }
         self.members = members;
         self.settle_names();

@@ -47,6 +47,7 @@ fn sharers_are_charged_the_more_of_declared_and_measured() {
     };
     assert_eq!(free(100, &[("alice", 8000), ("bob", 8000)]), 24_960);
     assert_eq!(free(20_000, &[("alice", 8000), ("bob", 8000)]), 12_960);
+    assert_eq!(free(20_000, &[("alice", 8000)]), 20_460, "the driver keeps 500 for itself");
     assert_eq!(free(100, &[("bob", 8000)]), 0, "alice is a stranger there");
 }
 

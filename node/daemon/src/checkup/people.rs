@@ -13,7 +13,6 @@ use gpushare_api::checkup::Folder;
 use gpushare_core::checkup::{Sight, Visit};
 use gpushare_runner::{account::Account, folder};
 use nix::unistd::{User, geteuid};
-use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
 use super::lookouts::{Lookout, Lookouts};
 
@@ -61,8 +60,7 @@ fn look_as_user(visit: &Visit, folder: &Folder, in_name_service: &AtomicBool) ->
             Ok(Some(account)) if account.is_system() && !visit.may_be_system_account => {
                 return Sight::SystemAccount;
             }
-            Ok(Some(account)) if account.uid == 0 => look(),
-            Ok(Some(account)) => account.access(|| drop_capabilities().and_then(|()| look())),
+            Ok(Some(account)) => account.access(look),
             Ok(None) | Err(_) => return Sight::NoAccount,
         }
     } else {
@@ -75,12 +73,6 @@ fn look_as_user(visit: &Visit, folder: &Folder, in_name_service: &AtomicBool) ->
         Err(ErrorKind::PermissionDenied) => Sight::Denied,
         Err(_) => Sight::Broken,
     }
-}
-
-/// For this thread. With root's, a path could lead through `/proc` into any process's folders.
-fn drop_capabilities() -> io::Result<()> {
-    let none = CapabilitySet::empty();
-    Ok(set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?)
 }
 
 fn is_same(Folder { path, mark }: &Folder, is_typed_here: bool) -> io::Result<bool> {

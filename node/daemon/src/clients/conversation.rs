@@ -11,10 +11,15 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Incoming, Origin};
+use super::{Incoming, Origin, Who};
+use crate::shares::Shares;
 
 /// One call. The largest real ones, a job at the limit or a piece of a snapshot, are about half of this.
 const CALL_BYTES: usize = 1024 * 1024;
+/// What one caller's calls and unread answers may take up together. Small ones are not counted.
+const HELD_BYTES: usize = 128 * 1024 * 1024;
+const SMALL_BYTES: usize = 16 * 1024;
+static ROOM: Shares<Who> = Shares::of_size(HELD_BYTES);
 /// How long a client may take to send its next call, or to read a reply.
 const IDLE_TIME: Duration = Duration::from_secs(120);
 /// How long a client that is turned away has to finish writing.
@@ -28,19 +33,35 @@ pub async fn serve(
     calls: mpsc::Sender<Incoming>,
 ) {
     let mut stream = BufReader::with_capacity(1024, stream);
+    let room = ROOM.of(origin.who());
     loop {
         let mut line = Vec::new();
-        let mut bounded = (&mut stream).take(CALL_BYTES as u64 + 1);
-        let Ok(Ok(1..)) = timeout(IDLE_TIME, bounded.read_until(b'\n', &mut line)).await else { return };
+        let read = async {
+            (&mut stream).take(SMALL_BYTES as u64).read_until(b'\n', &mut line).await.ok()?;
+            if line.len() < SMALL_BYTES || line.ends_with(b"\n") {
+                return (!line.is_empty()).then_some(None);
+            }
+            let held = room.acquire_many(CALL_BYTES as u32).await.ok()?;
+            (&mut stream)
+                .take((CALL_BYTES + 1 - SMALL_BYTES) as u64)
+                .read_until(b'\n', &mut line)
+                .await
+                .ok()?;
+            Some(Some(held))
+        };
+        let Ok(Some(held)) = timeout(IDLE_TIME, read).await else { return };
         if line.len() > CALL_BYTES {
             let cause = format!("that call is longer than {} KiB", CALL_BYTES / 1024);
             return turn_away(stream, FailureKind::Limit.because(cause, "send less at once")).await;
         }
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-        if line.is_empty() {
+        let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+        if text.is_empty() {
             continue;
         }
-        let (reply, is_packed) = match parse(line) {
+        let parsed = parse(text);
+        drop(line);
+        let is_question = parsed.as_ref().is_ok_and(|(envelope, _)| !envelope.call.changes_something());
+        let (reply, is_packed) = match parsed {
             Ok((envelope, is_packed)) => {
                 let (reply, answered) = oneshot::channel();
                 if calls.send(Incoming { origin: origin.clone(), envelope, reply }).await.is_err() {
@@ -51,15 +72,27 @@ pub async fn serve(
             }
             Err(failure) => (Err(failure), false),
         };
-        let line = if is_packed { to_line(&PackedReply::pack(reply)) } else { to_line(&reply) };
+        drop(held);
+        let mut line = if is_packed { to_line(&PackedReply::pack(reply)) } else { into_line(reply) };
+        // What was done is always told, and that is short.
+        let size = line.as_ref().map_or(0, Vec::len).min(HELD_BYTES);
+        let held = (is_question && size > SMALL_BYTES).then(|| room.try_acquire_many(size as u32));
+        if let Some(Err(_)) = held {
+            let cause = format!("your other commands have {} MiB of answers yet to read", HELD_BYTES >> 20);
+            line = into_line(Err(FailureKind::Limit.because(cause, "try again when some have ended")));
+        }
         let Ok(Ok(())) = timeout(IDLE_TIME, write(&mut stream, line)).await else { return };
     }
+}
+
+fn into_line(reply: Reply) -> io::Result<Vec<u8>> {
+    to_line(&reply)
 }
 
 /// Says why and hangs up, but not at once: a client that is still writing would see only a broken pipe.
 pub async fn turn_away(mut stream: impl AsyncRead + AsyncWrite + Unpin, why: Failure) {
     let _gone_either_way = timeout(LINGER_TIME, async {
-        write(&mut stream, to_line(&Reply::Err(why))).await?;
+        write(&mut stream, into_line(Err(why))).await?;
         stream.shutdown().await?;
         io::copy(&mut stream, &mut io::sink()).await
     })

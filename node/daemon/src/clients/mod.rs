@@ -5,6 +5,7 @@
 mod conversation;
 mod local;
 mod names;
+mod turns;
 
 use gpushare_api::{Envelope, Reply};
 use gpushare_crdt::PublicKey;
@@ -12,6 +13,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::compat::FuturesAsyncReadCompatExt;
 
 pub use local::serve_local;
+pub(crate) use turns::Turns;
 
 /// Who is calling, by the word of the kernel or of the noise handshake.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,6 +26,25 @@ pub enum Origin {
     Visitor,
     /// One whose password the directory has just accepted for this user.
     Directory(String),
+}
+
+/// Whose share a call counts against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Who {
+    Account(u32),
+    Pass(PublicKey),
+    /// All that have not signed in to the web server.
+    Public,
+}
+
+impl Origin {
+    fn who(&self) -> Who {
+        match self {
+            Self::Local { uid, .. } => Who::Account(*uid),
+            Self::Guest(key) => Who::Pass(*key),
+            Self::Visitor | Self::Directory(_) => Who::Public,
+        }
+    }
 }
 
 #[derive(Debug)]

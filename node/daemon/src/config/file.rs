@@ -88,11 +88,7 @@ impl File {
     }
 
     fn flags_in(&self, keys: &Keys) -> Result<Flags, Failure> {
-        let about = |key: &'static str| {
-            move |failure: Failure| {
-                self.at(key, Failure { cause: format!("{key}: {}", failure.cause), ..failure })
-            }
-        };
+        let about = |key: &'static str| move |failure: Failure| self.at(key, failure.about(key));
         let listen = keys.listen.as_deref().map(|text| parse::address(text, DEFAULT_PORT));
         let watch = keys.watch.as_deref().map(|text| {
             text.parse().map_err(|choices: String| parse::refuse(text, "is not a scheduler", choices))
@@ -150,7 +146,7 @@ impl File {
     }
 
     fn named(&self, failure: Failure) -> Failure {
-        Failure { cause: format!("{}: {}", self.path.display(), failure.cause), ..failure }
+        failure.about(self.path.display())
     }
 }
 

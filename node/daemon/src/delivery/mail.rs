@@ -1,11 +1,11 @@
 //! Mail, through the SMTP server in this host's configuration or else through its `sendmail`.
 
 use std::{
-    fmt, fs, io,
+    fmt, io,
     net::IpAddr,
     path::{Path, PathBuf},
     process::Stdio,
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use gpushare_api::{Failure, FailureKind};
@@ -13,20 +13,24 @@ use gpushare_core::{Parcel, Undelivered};
 use lettre::{
     Address, Message, SmtpTransport, Transport,
     message::{
-        Mailbox,
+        Body, Mailbox,
         header::{ContentType, HeaderName, HeaderValue},
     },
     transport::smtp::{
         self,
         authentication::Credentials,
         client::{Certificate, Tls, TlsParameters},
+        extension::ClientId,
         response::Category,
     },
 };
 use serde::Deserialize;
 use tokio::{io::AsyncWriteExt, process::Command};
 
-use super::{STEP_TIME, for_good, for_now, heading, plain};
+use super::{for_good, for_now, heading, plain};
+
+/// A server may scan a mail for long before it answers, and has it by then. Giving up sooner would send it again.
+const STEP_TIME: Duration = Duration::from_secs(120);
 
 const FOOTER: &str = "-- \n`gpushare me` chooses which notices you get, and where.";
 
@@ -92,7 +96,8 @@ impl Smtp {
         let tls = || {
             let mut parameters = TlsParameters::builder(server.clone());
             if let Some(path) = ca_file.as_ref().map(|path| folder.join(path)) {
-                let pem = fs::read(&path).map_err(|error| format!("{}: {error}", path.display()))?;
+                let pem =
+                    gpushare_web::read_pem(&path).map_err(|error| format!("{}: {error}", path.display()))?;
                 parameters = parameters.add_root_certificate(Certificate::from_pem(&pem)?);
             }
             Ok::<_, Box<dyn std::error::Error>>(parameters.build()?)
@@ -119,13 +124,17 @@ impl Smtp {
             (Some(user), Some(password)) => transport.credentials(Credentials::new(user, password)),
             _ => return Err(refuse("`user` and `password` go together".into(), "give both or neither")),
         };
-        let from = from.parse().map_err(|_| {
+        let from: Mailbox = from.parse().map_err(|_| {
             refuse(
                 "`from` is not a mail address".into(),
                 "write it like gpus@example.edu, with any name before <it> in double quotes",
             )
         })?;
-        Ok(Self { transport: transport.build(), from })
+        // lettre would greet as 127.0.0.1, which some relays turn away.
+        let own = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+        let is_whole = own.contains('.') && !own.starts_with("localhost");
+        let name = ClientId::Domain(if is_whole { own } else { from.email.domain().into() });
+        Ok(Self { transport: transport.hello_name(name).build(), from })
     }
 
     pub(super) fn send(&self, address: &str, parcel: &Parcel) -> Result<(), Undelivered> {
@@ -145,7 +154,7 @@ fn message(
     to: Address,
     Parcel { errand, letter, .. }: &Parcel,
 ) -> Result<Message, Undelivered> {
-    let sent = SystemTime::UNIX_EPOCH + std::time::Duration::from_millis(letter.sent.millis().max(0) as u64);
+    let sent = SystemTime::UNIX_EPOCH + Duration::from_millis(letter.sent.millis().max(0) as u64);
     Message::builder()
         .message_id(Some(format!("<{errand:016x}.gpushare@{}>", from.email.domain())))
         .from(from)
@@ -165,10 +174,15 @@ fn message(
 pub(super) async fn through_sendmail(host: &str, address: &str, parcel: &Parcel) -> Result<(), Undelivered> {
     let subject: String =
         heading(&parcel.letter).chars().map(|c| if c.is_ascii() { c } else { '?' }).take(200).collect();
+    // Encoded where a line is too long for mail.
+    let body = Body::new(format!("{}\n\n{FOOTER}\n", plain(&parcel.letter.text)));
     let text = format!(
-        "To: {address}\nSubject: [gpushare] {subject}\nAuto-Submitted: auto-generated\nMIME-Version: 1.0\n\
-         Content-Type: text/plain; charset=utf-8\nContent-Transfer-Encoding: 8bit\n\n{}\n\n{FOOTER}\n",
-        plain(&parcel.letter.text)
+        "To: {address}\nSubject: [gpushare] {subject}\nMessage-ID: <{:016x}.gpushare@{host}>\n\
+         Auto-Submitted: auto-generated\nMIME-Version: 1.0\n\
+         Content-Type: text/plain; charset=utf-8\nContent-Transfer-Encoding: {}\n\n{}",
+        parcel.errand,
+        body.encoding(),
+        String::from_utf8_lossy(body.as_ref()).replace("\r\n", "\n")
     );
     let program = gpushare_runner::program::find("sendmail".as_ref(), std::env::var_os("PATH").as_deref());
     let run = async {
@@ -189,5 +203,34 @@ pub(super) async fn through_sendmail(host: &str, address: &str, parcel: &Parcel)
             Err(for_now(format!("{host} has no sendmail, and no [mail] in its config.toml")))
         }
         Err(error) => Err(for_now(format!("sendmail on {host}: {error}"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        io::{BufRead, BufReader, Write},
+        net::TcpListener,
+    };
+
+    use super::*;
+
+    #[test]
+    fn a_server_is_greeted_with_a_name() {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let settings = format!(
+            "server = '127.0.0.1'\nport = {}\nfrom = 'gpus@lab.test'",
+            server.local_addr().unwrap().port()
+        );
+        let smtp = Smtp::new(toml::from_str(&settings).unwrap(), Path::new("/")).unwrap();
+        let client = std::thread::spawn(move || smtp.transport.test_connection().is_ok());
+        let (mut stream, _) = server.accept().unwrap();
+        stream.write_all(b"220 ready\r\n").unwrap();
+        let greeting = BufReader::new(stream).lines().next().unwrap().unwrap();
+        assert!(
+            greeting.starts_with("EHLO ") && greeting.contains('.') && !greeting.contains('['),
+            "{greeting}"
+        );
+        assert!(!client.join().unwrap());
     }
 }

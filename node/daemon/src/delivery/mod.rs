@@ -11,9 +11,8 @@ use gpushare_crdt::records::{Letter, Topic};
 pub use mail::{MailSettings, Smtp};
 use tokio::{task::spawn_blocking, time::timeout};
 
-/// For each step of a conversation with a server, and for a whole attempt.
-const STEP_TIME: Duration = Duration::from_secs(20);
-const ATTEMPT_TIME: Duration = Duration::from_secs(120);
+/// For a whole attempt. Each way of delivery has a time for its steps.
+const ATTEMPT_TIME: Duration = Duration::from_secs(900);
 
 /// `secret` is a webhook's URL.
 pub async fn deliver(

@@ -1,6 +1,6 @@
 //! A POST to a user's URL. Neither the URL nor what comes back is ever shown.
 
-use std::{io, net::IpAddr};
+use std::{io, net::IpAddr, time::Duration};
 
 use gpushare_core::{Parcel, Undelivered, may_post_to};
 use gpushare_crdt::records::WebhookFormat;
@@ -16,7 +16,9 @@ use ureq::{
     },
 };
 
-use super::{STEP_TIME, for_good, for_now, heading, plain};
+use super::{for_good, for_now, heading, plain};
+
+const POST_TIME: Duration = Duration::from_secs(20);
 
 pub(super) fn post(url: &str, format: WebhookFormat, parcel: &Parcel) -> Result<(), Undelivered> {
     let uri: Uri = url.parse().map_err(|_| for_good("its URL cannot be used"))?;
@@ -62,7 +64,7 @@ fn agent(uri: &Uri) -> Agent {
         .tls_config(tls.build())
         .max_redirects(0)
         .http_status_as_error(false)
-        .timeout_global(Some(STEP_TIME))
+        .timeout_global(Some(POST_TIME))
         .user_agent(concat!("gpushare/", env!("CARGO_PKG_VERSION")));
     Agent::with_parts(config.build(), DefaultConnector::default(), CheckedNames::default())
 }

@@ -39,11 +39,12 @@ impl Storing {
     pub fn start(store: Store) -> io::Result<Self> {
         let (store, (commits, asked), (done, results)) =
             (Arc::new(Mutex::new(store)), mpsc::channel(), unbounded_channel());
-        let own = store.clone();
+        // The database closes with the engine, so that a daemon that was stopped leaves it in one file.
+        let own = Arc::downgrade(&store);
         let serve = move || {
             asked.iter().try_for_each(|commit| {
-                let result = lock(&own).commit(&commit);
-                done.send(result)
+                let result = own.upgrade().map(|store| lock(&store).commit(&commit))?;
+                done.send(result).ok()
             })
         };
         thread::Builder::new().name("syncs".into()).spawn(serve)?;

@@ -122,6 +122,12 @@ impl Folder {
         }
         folder.lock = Some(lock);
         machine::check(&folder)?;
+        if let Some(open) = open_to_others(&folder.home.0).filter(|_| geteuid().is_root()) {
+            let open = open.display();
+            tracing::warn!(
+                "others than root can change {open}, and so what this daemon does; move its folder"
+            );
+        }
         Ok(folder)
     }
 
@@ -208,6 +214,18 @@ impl Drop for Folder {
             fs::remove_file(self.home.socket()).ok();
         }
     }
+}
+
+/// The folder, or one above it, through which another account than root could replace what is in it.
+fn open_to_others(folder: &Path) -> Option<PathBuf> {
+    let real = folder.canonicalize().ok()?;
+    let is_open = |above: &&Path| {
+        fs::metadata(above).is_ok_and(|found| {
+            let is_sticky = found.mode() & 0o1000 != 0 && *above != real;
+            found.uid() != 0 || (found.mode() & 0o002 != 0 && !is_sticky)
+        })
+    };
+    real.ancestors().find(is_open).map(Path::to_owned)
 }
 
 /// Opens a file for writing that only this account can read, making it if need be.

@@ -124,8 +124,7 @@ pub(super) async fn follow(
 ) -> Exit {
     let run = files.run(attempt);
     loop {
-        // In this order, so that a supervisor that ends in between has left its last word.
-        let (is_alive, history) = (run.has_supervisor(), run.history());
+        let (is_alive, history) = run.look();
         if let Some(exit) = history.exit {
             return exit;
         } else if is_alive {
@@ -168,7 +167,7 @@ pub(super) async fn stop(files: JobFiles, attempt: Attempt, grace_ms: u64) {
     let (run, grace) = (files.run(&attempt), Duration::from_millis(grace_ms));
     let (began, mut is_told, mut is_warned) = (Instant::now(), false, false);
     while run.0.exists() {
-        let (is_alive, history) = (run.has_supervisor(), run.history());
+        let (is_alive, history) = run.look();
         if history.exit.is_some() {
             return;
         }

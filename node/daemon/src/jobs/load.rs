@@ -2,13 +2,16 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    fs, thread,
+    thread,
     time::{Duration, Instant},
 };
 
 use gpushare_api::JobLoad;
 use gpushare_crdt::records::Process;
-use gpushare_runner::tree::{Member, descendants_of_each, resident_mib};
+use gpushare_runner::{
+    procfs,
+    tree::{Member, descendants_of_each, resident_mib},
+};
 use nix::unistd::{Pid, SysconfVar, sysconf};
 
 /// Between the two looks. The kernel counts CPU time in hundredths of a second.
@@ -42,14 +45,6 @@ fn load_since(members: &[Member], before: &HashMap<u32, (u64, u32)>, began: Inst
 
 /// Each thread's CPU time and core.
 fn threads(members: &[Member]) -> HashMap<u32, (u64, u32)> {
-    let all = members.iter().flat_map(|member| {
-        fs::read_dir(format!("/proc/{}/task", member.pid)).into_iter().flatten().flatten()
-    });
-    let read = |thread: fs::DirEntry| {
-        let stat = String::from_utf8_lossy(&fs::read(thread.path().join("stat")).ok()?).into_owned();
-        let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-        let number = |at: usize| fields.get(at)?.parse::<u64>().ok();
-        Some((thread.file_name().to_str()?.parse().ok()?, (number(11)? + number(12)?, number(36)? as u32)))
-    };
-    all.filter_map(read).collect()
+    let all = members.iter().flat_map(|member| procfs::threads(member.pid.as_raw() as u32));
+    all.filter_map(|(thread, stat)| Some((thread, (stat.cpu_ticks, stat.core?)))).collect()
 }

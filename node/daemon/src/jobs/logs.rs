@@ -11,13 +11,19 @@ use std::{
 use gpushare_api::{LogPiece, PIECE_BYTES, Place};
 use gpushare_crdt::RequestId;
 use gpushare_runner::files::{JobFiles, Whereabouts};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::shares::Shares;
 
 /// How long a follower's question waits for more, and how often it looks.
 const WAIT: Duration = Duration::from_millis(500);
 const LOOK: Duration = Duration::from_millis(50);
 /// How far back the last lines are looked for.
 const TAIL_BYTES: u64 = 64 << 20;
+/// A read of a disk that hangs keeps its thread, and the daemon needs its threads for everyone.
+static READS_OF_JOB: Shares<(RequestId, String)> = Shares::of_size(2);
+static READS_OF_OWNER: Shares<String> = Shares::of_size(32);
+const TURN_PATIENCE: Duration = Duration::from_secs(5);
 
 /// `which` is a local rank, and whether its errors are meant.
 pub(super) async fn read(
@@ -31,7 +37,14 @@ pub(super) async fn read(
     let began = Instant::now();
     loop {
         let (files, owner) = (files.clone(), owner.clone());
-        let piece = super::off_thread(move || read_now(&files, id, &owner, which, from)).await?;
+        let turn = async {
+            let of_job = READS_OF_JOB.of((id, owner.clone())).acquire_owned().await;
+            (of_job, READS_OF_OWNER.of(owner.clone()).acquire_owned().await)
+        };
+        let turn =
+            timeout(TURN_PATIENCE, turn).await.map_err(|_| io::Error::other("their disk does not answer"))?;
+        let read = move || (read_now(&files, id, &owner, which, from), turn).0;
+        let piece = super::off_thread(read).await?;
         if !wait || !piece.bytes.is_empty() || began.elapsed() > WAIT {
             return Ok(piece);
         }
@@ -55,7 +68,10 @@ fn read_now(
     let has_complaint = output.is_some() && fs::metadata(&log).is_ok_and(|log| log.len() > 0);
     let chosen = error_file.as_ref().filter(|_| errors).or(output.as_ref()).filter(|_| !has_complaint);
     let (path, found): (PathBuf, _) = match (chosen, &whereabouts.account) {
-        (Some(path), Some(account)) => (path.path().into(), account.access(|| piece_of(path.path(), from))),
+        // Resolved by name, so that `/proc/self` is no way past a closed folder.
+        (Some(path), Some(account)) => {
+            (path.path().into(), account.access(|| piece_of(&path.path().canonicalize()?, from)))
+        }
         (Some(path), None) => (path.path().into(), piece_of(path.path(), from)),
         (None, _) => (log.clone(), piece_of(&log, from)),
     };

@@ -5,7 +5,11 @@ use std::time::Duration;
 use gpushare_api::p2p::Patience;
 
 /// One frame. A larger one is not sent, and a peer that announces one is disconnected.
-pub const FRAME_BYTES: usize = 2 * 1024 * 1024;
+pub use gpushare_core::limits::FRAME_BYTES;
+/// What is read from one peer ahead of the engine, so that no peer has more than its turn in a step. A larger frame
+/// comes alone, and a small one counts as the second.
+pub const READ_AHEAD_BYTES: usize = 256 * 1024;
+pub const LEAST_FRAME_BYTES: usize = 8 * 1024;
 /// What may wait to be sent to one peer. A peer that falls further behind is disconnected.
 pub const QUEUE_BYTES: usize = 32 * 1024 * 1024;
 

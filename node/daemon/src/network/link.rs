@@ -1,6 +1,6 @@
 //! Frames on one stream: four bytes of length, big-endian, then that many. An empty frame is a keep-alive.
 
-use std::{convert::Infallible, io};
+use std::{convert::Infallible, io, sync::Arc};
 
 use futures::{
     AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt,
@@ -9,7 +9,7 @@ use futures::{
 use gpushare_crdt::HostId;
 use libp2p::{Stream, swarm::ConnectionId};
 use tokio::{
-    sync::{mpsc, watch},
+    sync::{Semaphore, mpsc, watch},
     time::{Instant, timeout},
 };
 
@@ -77,6 +77,7 @@ async fn read_frames(
     events: mpsc::Sender<Event>,
     stalls: Stalls,
 ) -> io::Result<Infallible> {
+    let read_ahead = Arc::new(Semaphore::new(limits::READ_AHEAD_BYTES));
     loop {
         let mut length = [0; 4];
         fill(&mut reader, &mut length, &stalls).await?;
@@ -85,9 +86,14 @@ async fn read_frames(
             return Err(io::Error::other(format!("it announced a frame of {length} bytes")));
         }
         if length > 0 && gate.admits(length).await {
+            let counted = length.clamp(limits::LEAST_FRAME_BYTES, limits::READ_AHEAD_BYTES) as u32;
+            let room = read_ahead.clone().acquire_many_owned(counted).await.map_err(io::Error::other)?;
             let mut bytes = vec![0; length];
             fill(&mut reader, &mut bytes, &stalls).await?;
-            events.send(Event::Frame { from: gate.peer, bytes }).await.or(Err(io::ErrorKind::BrokenPipe))?;
+            events
+                .send(Event::Frame { from: gate.peer, bytes, room })
+                .await
+                .or(Err(io::ErrorKind::BrokenPipe))?;
             continue;
         }
         while length > 0 {

@@ -17,7 +17,7 @@ use std::{
 use gpushare_api::Failure;
 use gpushare_crdt::{Blob, HostId, PublicKey, SecretKey, records::Contact};
 use tokio::{
-    sync::{mpsc, watch},
+    sync::{OwnedSemaphorePermit, mpsc, watch},
     task::JoinHandle,
 };
 
@@ -34,14 +34,13 @@ pub enum Event {
     Frame {
         from: HostId,
         bytes: Vec<u8>,
+        /// Until it is dropped, the frame counts against what may be read ahead from that peer.
+        room: OwnedSemaphorePermit,
     },
     /// Where others can dial this host, best first. It is the first event, and comes again on any change.
     Addresses(Vec<SocketAddr>),
     /// A laptop with a pass has calls to make.
-    Guest {
-        key: PublicKey,
-        stream: libp2p::Stream,
-    },
+    Guest { key: PublicKey, stream: libp2p::Stream },
 }
 
 /// Who is not a stranger.

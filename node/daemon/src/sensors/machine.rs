@@ -76,7 +76,7 @@ impl Gauges {
                 pid,
                 user: procfs::owner(pid).map(|owner| names.of(owner.real)),
                 name: tidy::line(&procfs::program(pid).unwrap_or_default()),
-                ram_mib: pages.saturating_mul(page_bytes()) / MIB,
+                ram_mib: pages.saturating_mul(procfs::page_bytes()) / MIB,
             });
         }
     }
@@ -85,9 +85,4 @@ impl Gauges {
 /// One short file per process and nothing kept, where sysinfo would hold a record of each.
 fn largest_process() -> Option<(u32, u64)> {
     procfs::pids().filter_map(|pid| Some((pid, procfs::resident_pages(pid)?))).max_by_key(|&(_, pages)| pages)
-}
-
-fn page_bytes() -> u64 {
-    let size = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE).ok().flatten();
-    size.map_or(4096, |size| size as u64)
 }

@@ -20,7 +20,10 @@ use gpushare_api::telemetry::{GpuReport, Reading, Seat, Xid};
 use gpushare_crdt::Timestamp;
 
 use self::{capture::Capture, machine::Gauges, names::Names, nvml::Supervisor};
-pub use self::{capture::check_file, nvml::nvml_reader};
+pub use self::{
+    capture::{check_file, read_capture},
+    nvml::nvml_reader,
+};
 use crate::delivery::terminals;
 
 /// Between readings that nobody asked for.

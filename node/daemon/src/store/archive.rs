@@ -33,7 +33,7 @@ pub(super) fn prune(connection: &Connection, before: Timestamp, keep: u32) -> ru
 /// Uses a connection of its own, so that a long history can be read off the daemon's thread.
 pub fn read(database: &Path, filter: &ArchiveFilter) -> rusqlite::Result<Vec<Reservation>> {
     let connection = Connection::open_with_flags(database, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-    let mut query = String::from("SELECT record FROM archive WHERE true");
+    let mut query = String::from("SELECT CAST(record AS BLOB) FROM archive WHERE true");
     let mut values: Vec<(&str, &dyn ToSql)> = vec![(":limit", &filter.limit)];
     if !filter.tasks {
         query += " AND NOT is_task";
@@ -48,9 +48,11 @@ pub fn read(database: &Path, filter: &ArchiveFilter) -> rusqlite::Result<Vec<Res
         values.push((":called", called));
     }
     let mut select = connection.prepare(&(query + " ORDER BY ended DESC, rowid DESC LIMIT :limit"))?;
-    let records = select.query_map(&values[..], |row| row.get::<_, String>(0))?;
+    let records = select.query_map(&values[..], |row| row.get::<_, Vec<u8>>(0))?;
     // A row that cannot be understood costs only itself.
-    records.filter_map(|record| record.map(|record| serde_json::from_str(&record).ok()).transpose()).collect()
+    records
+        .filter_map(|record| record.map(|record| serde_json::from_slice(&record).ok()).transpose())
+        .collect()
 }
 
 /// As [`gpushare_core::books::Shelf::history`].
@@ -68,10 +70,11 @@ pub(super) fn visit_next(
     )?;
     // In a large lab most rows are other hosts', and searching their text costs far less than parsing it.
     let mut select = connection.prepare(
-        "SELECT record FROM archive WHERE ended > ? AND ended <= ? AND instr(record, ?) ORDER BY ended, id",
+        "SELECT CAST(record AS BLOB) FROM archive
+         WHERE ended > ? AND ended <= ? AND instr(record, ?) ORDER BY ended, id",
     )?;
-    for record in select.query_map(params![after.millis(), last, host], |row| row.get::<_, String>(0))? {
-        serde_json::from_str(&record?).into_iter().for_each(&mut *visit);
+    for record in select.query_map(params![after.millis(), last, host], |row| row.get::<_, Vec<u8>>(0))? {
+        serde_json::from_slice(&record?).into_iter().for_each(&mut *visit);
     }
     Ok(last.map(Timestamp::from_millis))
 }

@@ -4,27 +4,28 @@
 pub mod archive;
 pub mod books;
 mod commands;
+mod damage;
 #[cfg(test)]
 mod tests;
 
 use std::{
     collections::BTreeSet,
-    fs,
     path::{Path, PathBuf},
 };
 
 use gpushare_api::Failure;
 use gpushare_core::{Commit, Write};
 use gpushare_crdt::{Blob, RequestId, RequestKey, encoding::digest, ledger::SignedChange};
-use rusqlite::{Connection, ErrorCode, params};
-
-use crate::{
-    clock,
-    folder::{private, unusable, written_by_newer},
+use rusqlite::{
+    Connection, config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE as NO_CHECKPOINT_ON_CLOSE, params,
 };
 
+use self::damage::Inodes;
+pub use self::damage::is_damage;
+use crate::folder::{private, unusable, written_by_newer};
+
 /// Kept in SQLite's `user_version`.
-const FORMAT: u32 = MIGRATIONS.len() as u32;
+pub const FORMAT: u32 = MIGRATIONS.len() as u32;
 /// Each takes a database from the format that is its place here to the next.
 const MIGRATIONS: [&str; 4] = [LEDGERS, JOBS, SECRETS, books::TABLES];
 const SECRETS: &str = "CREATE TABLE secrets (id INTEGER PRIMARY KEY, text TEXT NOT NULL);";
@@ -50,6 +51,8 @@ const LEDGERS: &str = "
 pub struct Store {
     path: PathBuf,
     connection: Connection,
+    /// Of the files that the connection has open.
+    inodes: Inodes,
     /// Whether commits are being synced, as SQLite was last told.
     is_syncing: bool,
 }
@@ -67,11 +70,13 @@ pub struct Loaded {
 impl Store {
     /// Opens the database and reads the log. One that SQLite cannot read is set aside for an empty one.
     pub fn open(path: &Path) -> Result<(Self, Loaded), Failure> {
+        // SQLite would take an empty file for a new database, and delete the log beside it.
+        if damage::is_emptied(path) {
+            damage::move_aside(path, &"it is empty or missing")?;
+        }
         let opened = match Self::try_open(path) {
             Err(error) if is_damage(&error) => {
-                let kept = set_aside(path, |from, to| fs::rename(from, to))
-                    .map_err(|error| unusable(path, &error))?;
-                tracing::error!("the database is damaged ({error}); it is kept as {}", kept.display());
+                damage::move_aside(path, &error)?;
                 Self::try_open(path)
             }
             other => other,
@@ -82,8 +87,13 @@ impl Store {
     /// `None` for a database in a newer format, which is left untouched.
     fn try_open(path: &Path) -> rusqlite::Result<Option<(Self, Loaded)>> {
         // It holds other people's messages. SQLite gives its side files the same mode, and reports any failure.
-        private(path).ok();
+        // Closing a descriptor of a database that is open would drop SQLite's locks on it.
+        if !path.exists() {
+            private(path).ok();
+        }
         let connection = Connection::open(path)?;
+        // Until it has proved sound and ours, it is left as it was found.
+        connection.set_db_config(NO_CHECKPOINT_ON_CLOSE, true)?;
 
         let format: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
         if format > FORMAT {
@@ -96,13 +106,10 @@ impl Store {
             let steps = MIGRATIONS[format as usize..].concat();
             connection.execute_batch(&format!("BEGIN; {steps} PRAGMA user_version = {FORMAT}; COMMIT"))?;
         }
-        let store = Self { path: path.into(), connection, is_syncing: true };
+        let store = Self { path: path.into(), connection, inodes: Inodes::at(path), is_syncing: true };
         let loaded = store.load()?;
+        store.connection.set_db_config(NO_CHECKPOINT_ON_CLOSE, false)?;
         Ok(Some((store, loaded)))
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
     }
 
     pub fn load(&self) -> rusqlite::Result<Loaded> {
@@ -125,7 +132,8 @@ impl Store {
             }
         }
         if let Some((_, first)) = cuts.first() {
-            let kept = set_aside(&self.path, |from, to| fs::copy(from, to).map(drop));
+            let kept = damage::name_to_keep(&self.path);
+            let kept = self.copy_to(&kept).map(|()| kept);
             let kept = kept.map_or_else(
                 |error| format!("no copy could be kept: {error}"),
                 |kept| format!("a copy is in {}", kept.display()),
@@ -155,6 +163,7 @@ impl Store {
         if commit.writes.is_empty() {
             return Ok(());
         }
+        self.write_out_if_gone()?;
         self.set_syncing(commit.sync)?;
         let transaction = self.connection.transaction()?;
         for write in &commit.writes {
@@ -207,6 +216,7 @@ impl Store {
 
     /// Tries a real write, since figures for free space cannot be trusted.
     pub fn probe(&mut self) -> rusqlite::Result<()> {
+        self.write_out_if_gone()?;
         self.set_syncing(true)?;
         self.connection.execute("INSERT INTO probe VALUES (randomblob(262144))", [])?;
         self.connection.execute("DELETE FROM probe", []).map(drop)
@@ -215,26 +225,4 @@ impl Store {
 
 fn checksum(change: &SignedChange) -> i64 {
     digest(change).cast_signed()
-}
-
-fn is_damage(error: &rusqlite::Error) -> bool {
-    matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
-        || matches!(
-            error,
-            rusqlite::Error::FromSqlConversionFailure(..) | rusqlite::Error::InvalidColumnType(..)
-        )
-}
-
-/// Moves or copies the database and its write-ahead log to a name that says when the damage was found.
-fn set_aside(path: &Path, transfer: fn(&Path, &Path) -> std::io::Result<()>) -> std::io::Result<PathBuf> {
-    let kept = path.with_added_extension(format!("damaged-{}", clock::now().wall.millis()));
-    let side_file = |path: &Path, suffix: &str| {
-        let mut name = path.as_os_str().to_owned();
-        name.push(suffix);
-        PathBuf::from(name)
-    };
-    for suffix in ["-wal", "-shm"] {
-        transfer(&side_file(path, suffix), &side_file(&kept, suffix)).ok();
-    }
-    transfer(path, &kept).map(|()| kept)
 }

@@ -1,3 +1,5 @@
+use std::fs;
+
 use gpushare_api::Reservation;
 use gpushare_core::{
     ArchiveFilter,
@@ -242,4 +244,44 @@ fn a_rewound_log_has_one_page_and_loses_nothing() {
     store.rewind_log().unwrap();
     let pages = store.connection.query_row("PRAGMA wal_checkpoint", [], |row| row.get::<_, i64>(1));
     assert_eq!((pages.unwrap(), store.load().unwrap().changes.len()), (1, 20));
+}
+
+#[test]
+fn a_row_of_history_that_is_not_text_costs_only_itself() {
+    let (_folder, path) =
+        database(vec![ended("aaaaaaaa", "ann", None, 1), ended("bbbbbbbb", "ann", None, 2)]);
+    let spoil = "UPDATE archive SET record = CAST(x'ff' AS TEXT) WHERE rowid = 1";
+    Connection::open(&path).unwrap().execute(spoil, []).unwrap();
+    assert_eq!(
+        archive::read(&path, &ArchiveFilter { limit: 9, ..ArchiveFilter::default() }).unwrap().len(),
+        1
+    );
+}
+
+#[test]
+fn damage_that_only_a_write_meets_is_set_aside_too() {
+    let (folder, path) = database(vec![append(1, "a")]);
+    let root = "SELECT rootpage FROM sqlite_schema WHERE name = 'changes_by_ledger'";
+    let page: u32 = Connection::open(&path).unwrap().query_row(root, [], |row| row.get(0)).unwrap();
+    let mut bytes = fs::read(&path).unwrap();
+    bytes.chunks_mut(4096).nth(page as usize - 1).unwrap().fill(0);
+    fs::write(&path, bytes).unwrap();
+
+    let (mut store, next) =
+        (Store::open(&path).unwrap().0, Commit { writes: vec![append(1, "b")], sync: true });
+    let error = store.commit(&next).unwrap_err();
+    assert!(is_damage(&error), "{error}");
+    store.set_aside(&error).unwrap();
+    store.commit(&next).unwrap();
+    assert_eq!((contents(&store.load().unwrap()), kept_copies(&folder)), (vec!["b"], 1));
+}
+
+#[test]
+fn keeping_a_copy_leaves_the_database_locked() {
+    let (_folder, path) = database(vec![append(1, "a")]);
+    Connection::open(&path).unwrap().execute("UPDATE changes SET checksum = 0", []).unwrap();
+    let (_store, loaded) = Store::open(&path).unwrap();
+    let inode = std::os::unix::fs::MetadataExt::ino(&fs::metadata(&path).unwrap());
+    assert_eq!(loaded.damaged.len(), 1);
+    assert!(fs::read_to_string("/proc/locks").unwrap().contains(&format!(":{inode} ")));
 }

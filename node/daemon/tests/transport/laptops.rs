@@ -100,3 +100,17 @@ async fn a_laptop_is_disconnected_when_its_pass_goes() {
     host.network.set_peers(vec![], vec![]);
     assert!(!matches!(soon(stream.read(&mut [0])).await, Ok(1)));
 }
+
+#[tokio::test]
+async fn a_pass_opens_no_link_for_ledgers() {
+    let (host, mut laptop) = (Host::start(1).await, Host::start(LAPTOP).await);
+    host.network.set_peers(vec![], vec![key(LAPTOP).public()]);
+    laptop.network.set_peers(vec![host.contact.clone()], vec![]);
+    loop {
+        match soon(laptop.events.recv()).await.unwrap() {
+            Event::Down(_) => break,
+            Event::Addresses(_) => {}
+            other => panic!("{other:?}"),
+        }
+    }
+}

@@ -16,30 +16,35 @@ mod watch;
 
 use std::{
     fs::{self, File},
-    io,
-    os::unix::net::{UnixListener, UnixStream},
+    io::{self, Write},
+    os::unix::{
+        fs::{MetadataExt, fchown},
+        net::{UnixListener, UnixStream},
+    },
     path::{Path, PathBuf},
 };
 
-use gpushare_core::{Exit, Go, Launch};
+use gpushare_core::{Exit, Go, Launch, limits};
 use gpushare_crdt::records::{Cause, Obstacle, Process};
 use nix::{
     sys::{
         prctl,
         stat::{Mode, umask},
     },
-    unistd::{geteuid, setsid},
+    unistd::{alarm, geteuid, setsid},
 };
 
 pub use self::{
     nursery::{ask_for_supervisor, supervise},
+    snapshot::unpack_snapshot,
     spawn::close_inherited,
 };
 use crate::{
     account::Account,
     cgroup,
-    files::{JobFiles, Milestone, RunFolder, append_private, read_kernel_text, read_line, write_line},
+    files::{JobFiles, Milestone, RunFolder, append_private, read_line, write_line},
     folder::boot_id,
+    procfs,
     program::NOT_EXECUTABLE,
 };
 
@@ -67,16 +72,19 @@ fn watch_over(home: &Path, run: &RunFolder, daemon: &UnixStream) -> io::Result<(
     if run.history().started.is_some() {
         return Ok(());
     }
+    // A folder or a name service that hangs must not collect a process for each try. The daemon has given up by then.
+    alarm::set((limits::JOB_CHECK / 1000) as u32 + 1);
     let checked = match prepare(home, run, &journal) {
         Ok(prepared) => prepared.and_then(|(job, socket)| Ok((check::as_owner(&job)?, job, socket))),
         Err(error) => return complain(daemon, &error),
     };
+    alarm::cancel();
     write_line(daemon, &checked.as_ref().map(|(port, ..)| port))?;
     let Ok((_, job, socket)) = checked else { return Ok(()) };
     let go: Go = read_line(daemon)?;
 
     let control = control::Control::serve(socket, job.launch.command.attached.is_some())?;
-    let exit = match write_line(&journal, &Milestone::Started(this_process()?)) {
+    let exit = match write_line(&journal, &Milestone::Started(this_process())) {
         Ok(()) => watch::run(&job, &go, &control),
         Err(_) => {
             Exit { status: Some(NOT_EXECUTABLE.into()), cause: Some(Cause::NotStarted), ..Exit::default() }
@@ -100,15 +108,10 @@ fn complain(daemon: &UnixStream, error: &io::Error) -> io::Result<()> {
     Ok(())
 }
 
-fn this_process() -> io::Result<Process> {
-    let stat = read_kernel_text("/proc/self/stat")?;
-    let started = stat.rsplit_once(')').and_then(|(_, rest)| rest.split_whitespace().nth(19)?.parse().ok());
-    Ok(Process {
-        pid: std::process::id(),
-        uid: geteuid().as_raw(),
-        started: started.unwrap_or_default(),
-        boot: boot_id(),
-    })
+fn this_process() -> Process {
+    let pid = std::process::id();
+    let started = procfs::stat(pid).map_or(0, |stat| stat.started);
+    Process { pid, uid: geteuid().as_raw(), started, boot: boot_id() }
 }
 
 fn prepare(
@@ -116,7 +119,12 @@ fn prepare(
     run: &RunFolder,
     journal: &File,
 ) -> io::Result<Result<(Job, UnixListener), Obstacle>> {
-    let launch: Launch = File::open(run.launch()).and_then(read_line)?;
+    let file = File::open(run.launch())?;
+    // It says whom to become, and the folders above it may be open to others.
+    if file.metadata()?.uid() != geteuid().as_raw() {
+        return Err(io::Error::other("its order was not written by the daemon"));
+    }
+    let launch: Launch = read_line(file)?;
     let account = match geteuid().is_root().then(|| Account::named(&launch.attempt.owner)).transpose()? {
         Some(None) => return Ok(Err(Obstacle::NoAccount)),
         found => found.flatten(),
@@ -142,17 +150,25 @@ fn open_as_daemon(
     entered.map_err(|error| io::Error::other(format!("its GPUs cannot be fenced: {error}")))?;
     fs::remove_file(run.socket().socket()).ok();
     let socket = run.socket().bind()?;
-    let log = |rank| append_private(&files.log(attempt.id, &attempt.owner, rank));
+    let owner = account.as_ref().map(|account| account.uid);
+    // Its owner's, or the job could not open `/dev/stdout`. The folder stays closed.
+    let log = |rank| {
+        let log = append_private(&files.log(attempt.id, &attempt.owner, rank))?;
+        fchown(&log, owner, None).map(|()| log)
+    };
     let logs = (0..command.tasks_per_node.unwrap_or(1)).map(log).collect::<io::Result<_>>()?;
     let is_elsewhere = command.output.is_some() || command.errors.is_some() || command.snapshot.is_some();
     let whereabouts =
         is_elsewhere.then(|| append_private(&files.whereabouts(attempt.id, &attempt.owner))).transpose()?;
     let script = command.script.as_ref().map(|script| {
         let path = run.0.join("script");
-        fs::write(&path, &script.0)?;
-        std::os::unix::fs::chown(&path, account.as_ref().map(|account| account.uid), None).map(|()| path)
+        let mut file = append_private(&path)?;
+        file.set_len(0)?;
+        file.write_all(&script.0)?;
+        fchown(&file, owner, None).map(|()| path)
     });
     let script = script.transpose()?;
+    account.iter().for_each(|_| spawn::take_own_keyring());
     account.iter().try_for_each(Account::become_for_good)?;
     Ok((Job { launch, home: home.into(), account, logs, whereabouts, script }, socket))
 }

@@ -29,9 +29,7 @@ pub(super) fn enter(job: &Job, snapshot: &Snapshot, is_stopped: impl Fn() -> boo
         let draft = folder.with_extension(format!("{}-{}", job.launch.host, std::process::id()));
         let client = Client::new(Target { home: Some(job.home.clone()), ..Target::default() });
         let download = Download { job, snapshot, client, offset: 0, piece: Cursor::default(), is_stopped };
-        let unpacked = fs::create_dir(&draft)
-            .and_then(|()| tar::Archive::new(download).unpack(&draft))
-            .and_then(|()| fs::rename(&draft, &folder));
+        let unpacked = unpack_snapshot(download, &draft).and_then(|()| fs::rename(&draft, &folder));
         fs::remove_dir_all(&draft).ok();
         // Another task may have got there first.
         if let Some(error) = unpacked.err().filter(|_| !folder.exists()) {
@@ -44,6 +42,12 @@ pub(super) fn enter(job: &Job, snapshot: &Snapshot, is_stopped: impl Fn() -> boo
     let start = folder.join(inside.collect::<PathBuf>());
     fs::create_dir_all(&start)?;
     env::set_current_dir(start)
+}
+
+/// Into a new folder. An entry that would lie outside it is skipped or refused.
+pub fn unpack_snapshot(packed: impl Read, folder: &Path) -> io::Result<()> {
+    fs::create_dir(folder)?;
+    tar::Archive::new(packed).unpack(folder)
 }
 
 /// In the owner's home, since what a job writes beside its code is theirs to keep.

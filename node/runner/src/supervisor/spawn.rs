@@ -18,7 +18,7 @@ use std::{
 
 use nix::{
     spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawn},
-    sys::signal::Signal,
+    sys::signal::{SigSet, Signal},
     unistd::Pid,
 };
 
@@ -34,8 +34,17 @@ pub fn close_inherited() {
     }
 }
 
-/// A signal that is ignored would stay so in every job. SIGPIPE is reset as each job starts.
+/// The daemon's session keyring would be shared by every user's jobs.
+pub(super) fn take_own_keyring() {
+    // SAFETY: with no name, the kernel reads no memory.
+    unsafe {
+        libc::syscall(libc::SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, std::ptr::null::<libc::c_char>())
+    };
+}
+
+/// A signal that is ignored or blocked would stay so in every job. SIGPIPE is reset as each job starts.
 pub(super) fn stop_ignoring_signals() {
+    SigSet::empty().thread_set_mask().ok();
     for signal in (1..=libc::SIGRTMAX()).filter(|&signal| signal != libc::SIGPIPE) {
         // SAFETY: the default disposition runs no code of ours.
         unsafe { libc::signal(signal, libc::SIG_DFL) };

@@ -54,6 +54,13 @@ pub(super) fn words(job: &Job) -> Vec<OsString> {
     words
 }
 
+/// As in Slurm, a script with no name goes by its file's.
+fn job_name(launch: &Launch) -> String {
+    let script = launch.command.words.first().filter(|_| launch.command.script.is_some());
+    let file = || Some(script?.path().file_name()?.to_string_lossy().into_owned());
+    launch.name.clone().or_else(file).unwrap_or_else(|| "job".into())
+}
+
 /// An `--output` pattern with Slurm's `%` codes filled in.
 pub(super) fn file_name(launch: &Launch, pattern: &OsText, node_rank: u32, rank: u32) -> PathBuf {
     let pattern = fill(launch, &pattern.0);
@@ -70,7 +77,7 @@ pub(super) fn file_name(launch: &Launch, pattern: &OsText, node_rank: u32, rank:
             Some(b'j' | b'J') => launch.attempt.id.to_string(),
             Some(b'A') => launch.task.map_or(launch.attempt.id, |task| task.array).to_string(),
             Some(b'a') => format!("{:0width$}", launch.task.map_or(0, |task| task.index)),
-            Some(b'x') => launch.name.as_deref().unwrap_or("job").replace('/', "_"),
+            Some(b'x') => job_name(launch).replace('/', "_"),
             Some(b'u') => launch.attempt.owner.replace('/', "_"),
             Some(b'N') => launch.host.clone(),
             Some(b'n') => format!("{node_rank:0width$}"),
@@ -124,8 +131,10 @@ pub(super) fn environment(job: &Job, go: &Go, local_rank: u32) -> BTreeMap<OsStr
     }
     if command.script.is_some() {
         set("SLURM_JOB_ID", &launch.attempt.id);
-        set("SLURM_JOB_NAME", &launch.name.as_deref().unwrap_or_default());
-        set("SLURM_SUBMIT_DIR", &std::env::current_dir().unwrap_or_default().display());
+        set("SLURM_JOB_NAME", &job_name(launch));
+        if command.snapshot.is_some() || command.variable("SLURM_SUBMIT_DIR").is_none() {
+            set("SLURM_SUBMIT_DIR", &std::env::current_dir().unwrap_or_default().display());
+        }
         if let Some(task) = launch.task {
             set("SLURM_ARRAY_JOB_ID", &task.array);
             set("SLURM_ARRAY_TASK_ID", &task.index);

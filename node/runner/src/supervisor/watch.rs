@@ -25,15 +25,13 @@ use super::{
 use crate::{
     containers,
     files::read_kernel_text,
-    limits,
     program::{self, NOT_EXECUTABLE, NOT_FOUND},
-    tree::{Reaped, Tree, resident_mib, status_of_signal},
+    rlimits,
+    tree::{KILL_AGAIN, Reaped, Tree, resident_mib, status_of_signal},
 };
 
 /// For a stop that the daemon did not order: one rank has failed, or the supervisor was told to end.
 const OWN_GRACE: Duration = Duration::from_secs(10);
-/// Between rounds of SIGKILL, for processes that were started while the last round was sent.
-const KILL_AGAIN: Duration = Duration::from_millis(200);
 /// What a container engine gets beyond the grace.
 const ENGINE_PATIENCE: Duration = Duration::from_secs(10);
 /// Looks at the job's RAM start a second apart and slow down to this.
@@ -120,8 +118,8 @@ impl Watch<'_> {
             })?;
         }
         let streams = streams::open(job, self.go, self.control.relay.as_ref())?;
-        limits::adopt(&command.limits);
-        limits::mark(job.launch.attempt.id);
+        rlimits::adopt(&command.limits);
+        rlimits::mark(job.launch.attempt.id);
         let words = tasks::words(job);
         let name = words.first().ok_or(ErrorKind::NotFound)?;
         let named = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", name.display()));
@@ -248,16 +246,9 @@ impl Watch<'_> {
     fn name_leftovers(&self) {
         if let Some(relay) =
             self.control.relay.as_ref().filter(|_| self.ranks.is_empty() && self.kill_at.is_none())
+            && let Some(names) = self.tree.leftovers()
         {
-            let names: Vec<String> = self
-                .tree
-                .members()
-                .iter()
-                .map(|left| format!("{} ({})", left.name.escape_debug(), left.pid))
-                .collect();
-            if !names.is_empty() {
-                relay.name_leftovers(&gpushare_api::words::list(&names));
-            }
+            relay.name_leftovers(&names);
         }
     }
 

@@ -1,13 +1,10 @@
 //! Values as people send them: `2` or `"2"`, one or a list. The command line's parsers then read the text.
 
-use std::borrow::Cow;
-
 use gpushare_api::{
     Failure, FailureKind,
     parse::{self, Clock},
 };
 use jiff::tz::TimeZone;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
 
@@ -53,21 +50,7 @@ impl<'de> Deserialize<'de> for Flag {
     }
 }
 
-macro_rules! schemas {
-    ($($name:ident: $schema:tt;)*) => {$(
-        impl JsonSchema for $name {
-            fn schema_name() -> Cow<'static, str> {
-                stringify!($name).into()
-            }
-
-            fn json_schema(_: &mut SchemaGenerator) -> Schema {
-                json_schema!($schema)
-            }
-        }
-    )*};
-}
-
-schemas! {
+gpushare_crdt::json_schemas! {
     Text: {"type": ["string", "number"]};
     Texts: {"type": ["string", "number", "array"], "items": {"type": ["string", "number"]}};
     Flag: {"type": "boolean"};
@@ -75,7 +58,7 @@ schemas! {
 
 /// Names the field that a failure is about.
 pub fn about(name: &str) -> impl Fn(Failure) -> Failure {
-    move |failure| Failure { cause: format!("{name}: {}", failure.cause), ..failure }
+    move |failure| failure.about(name)
 }
 
 pub fn read<T>(

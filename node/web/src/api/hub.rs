@@ -17,10 +17,7 @@ use tokio::{
 };
 
 use super::output::{Record, records};
-use crate::{
-    Lab, Who,
-    limits::{self, Places},
-};
+use crate::{Lab, Who, counting::Places, limits};
 
 const FIGURES: Duration = Duration::from_secs(2);
 /// Without a change, the queue's estimates still move.

@@ -31,7 +31,8 @@ use table::{
 
 use crate::{
     Lab, Refusal, Settings, Who,
-    limits::{self, Place, Places},
+    counting::{Place, Places},
+    limits,
 };
 
 const PREFIX: &str = "/api/v1";

@@ -5,6 +5,7 @@ use std::{net::IpAddr, time::Instant};
 use gpushare_api::{Call, Failure, FailureKind, Identity, PassInfo};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
 use super::{
     Answered, Caller, Json,
@@ -13,9 +14,9 @@ use super::{
     output::Done,
 };
 use crate::{
-    Who, ldap,
-    limits::{self, Attempts, Places},
-    refusal,
+    Who,
+    counting::{Attempts, Places},
+    ldap, limits, refusal,
 };
 
 #[derive(Serialize, JsonSchema)]
@@ -100,9 +101,9 @@ async fn ask_directory(caller: &Caller, user: &str, password: &str) -> Result<ld
             .because("this host has no directory to check a password", "sign in with `gpushare web`"));
     };
     let Throttle { under_way, by_address, by_name } = &caller.site.sign_ins;
-    // A directory ignores case and spacing, so other spellings must not earn more guesses.
+    // A directory ignores case, spacing and the width of letters, so other spellings must not earn more guesses.
     let name: String =
-        user.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).take(64).collect();
+        user.nfkd().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).take(64).collect();
     let too_many = |cause| FailureKind::Limit.because(cause, "wait a minute, or sign in with `gpushare web`");
     let _place = under_way.take(caller.address).ok_or_else(|| too_many("too many sign-ins are under way"))?;
     if !(by_address.count(caller.address, Instant::now()) && by_name.count(name.clone(), Instant::now())) {

@@ -105,6 +105,10 @@ impl Settings {
             }
             (false, false) if self.ca_file.is_some() => Err("ca_file needs ldaps:// or starttls".into()),
             (false, false) => Ok((url, options)),
+            // ldap3 would check the certificate against the address with its brackets.
+            _ if host.starts_with('[') => {
+                Err("TLS needs the server's name in url, not an IPv6 address".into())
+            }
             _ => Ok((url, options.set_config(Arc::new(tls(self.ca_file.as_deref())?)))),
         }
     }
@@ -200,6 +204,7 @@ mod tests {
             (json!({"name_attribute": "uid=*)(cn"}), "attribute"),
             (json!({"bind_dn": "cn=reader", "bind_password": ""}), "go together"),
             (json!({"bind_password": "secret"}), "go together"),
+            (json!({"url": "ldaps://[::1]"}), "server's name"),
         ];
         for (changes, words) in mistakes {
             let said = settings(changes.clone()).unwrap().check().unwrap_err().cause;

@@ -3,10 +3,11 @@
 use gpushare_api::{
     GpuState::{Busy, Drained, Faulty, Free, Held, Unknown},
     GpuStatus, HostStatus,
+    words::json_name,
 };
 use gpushare_crdt::Timestamp;
 
-use super::text::{Exposition, MIB, Metric, seconds, word};
+use super::text::{Exposition, MIB, Metric, seconds};
 
 const COUNT: Metric = ("gpushare_gpus", "The host's cards that are in this state.");
 const STATE: Metric = ("gpushare_gpu_state", "Always 1, with the card's state as a label.");
@@ -22,7 +23,7 @@ const MIG_USED: Metric = ("gpushare_mig_memory_used_bytes", "A MIG instance's me
 pub fn write(out: &mut Exposition, hostname: &str, host: &HostStatus, now: Timestamp) {
     for state in [Free, Held, Busy, Unknown, Faulty, Drained] {
         let count = host.gpus.iter().filter(|gpu| gpu.state == state).count();
-        out.add(COUNT, &[("hostname", hostname), ("state", &word(&state))], count as f64);
+        out.add(COUNT, &[("hostname", hostname), ("state", &json_name(&state))], count as f64);
     }
     for gpu in &host.gpus {
         write_card(out, hostname, gpu, now);
@@ -32,7 +33,7 @@ pub fn write(out: &mut Exposition, hostname: &str, host: &HostStatus, now: Times
 fn write_card(out: &mut Exposition, hostname: &str, gpu: &GpuStatus, now: Timestamp) {
     let index = gpu.card.index.to_string();
     let (host, card) = (("hostname", hostname), ("gpu", index.as_str()));
-    out.set(STATE, &[host, card, ("state", &word(&gpu.state))], Some(1));
+    out.set(STATE, &[host, card, ("state", &json_name(&gpu.state))], Some(1));
     for holder in &gpu.holders {
         let labels = [host, card, ("user", &holder.user)];
         let share = holder.share_mib.zip(gpu.card.memory_total_mib);

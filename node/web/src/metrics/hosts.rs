@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use gpushare_api::{HostState, HostStatus};
+use gpushare_api::{HostState, HostStatus, words::json_name};
 
-use super::text::{Exposition, MIB, Metric, word};
+use super::text::{Exposition, MIB, Metric};
 
 const INFO: Metric = ("gpushare_host_info", "Always 1, with the host's versions as labels.");
 const STATE: Metric = ("gpushare_host_state", "1 for the state that the host is in, and 0 for the others.");
@@ -36,7 +36,7 @@ pub fn write(out: &mut Exposition, hostname: &str, host: &HostStatus) {
     ];
     out.add(INFO, &info, 1);
     for state in [HostState::Up, HostState::Silent, HostState::Draining, HostState::Drained] {
-        out.add(STATE, &[name, ("state", &word(&state))], host.state == state);
+        out.add(STATE, &[name, ("state", &json_name(&state))], host.state == state);
     }
     out.set(SILENT, &[name], host.silent_for_s.map(|seconds| seconds as f64));
     out.set(CPUS, &[name], host.machine.cpu_count);

@@ -1,11 +1,11 @@
 //! What has not ended, and who waits for what.
 
-use gpushare_api::{Kind, Reservation, State};
+use gpushare_api::{Kind, Reservation, State, words::json_name};
 use gpushare_crdt::Timestamp;
 
 use super::{
     starts::waits_from,
-    text::{Exposition, Metric, seconds, word},
+    text::{Exposition, Metric, seconds},
 };
 
 const OPEN: Metric = ("gpushare_requests", "Requests that have not ended. An array is one.");
@@ -19,7 +19,7 @@ pub fn write(out: &mut Exposition, requests: &[&Reservation], now: Timestamp) {
     for state in [State::Queued, State::Booked, State::Active] {
         for kind in [Kind::Reservation, Kind::Run, Kind::Job, Kind::Array] {
             let count = requests.iter().filter(|open| (open.state, open.kind) == (state, kind)).count();
-            out.add(OPEN, &[("state", &word(&state)), ("kind", &word(&kind))], count as f64);
+            out.add(OPEN, &[("state", &json_name(&state)), ("kind", &json_name(&kind))], count as f64);
         }
     }
     for request in requests {
@@ -29,7 +29,7 @@ pub fn write(out: &mut Exposition, requests: &[&Reservation], now: Timestamp) {
         }
         if request.state == State::Queued {
             let [gpus, nodes] = [request.asked.gpus, request.asked.nodes].map(|n| f64::from(n.unwrap_or(1)));
-            out.add(QUEUED, &[user, ("reason", &word(&request.reason))], 1);
+            out.add(QUEUED, &[user, ("reason", &json_name(&request.reason))], 1);
             out.add(GPUS, &[user], gpus * nodes);
             out.raise(WAIT, &[user], seconds(now.millis_since(waits_from(request))));
         }

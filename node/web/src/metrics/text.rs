@@ -5,8 +5,6 @@ use std::{
     fmt,
 };
 
-use serde::Serialize;
-
 /// A label's value. The rest is cut off.
 const LABEL_CHARS: usize = 256;
 /// Users who are named in one scrape. The rest are summed as [`OTHER_USERS`].
@@ -86,12 +84,6 @@ fn escape(text: &str) -> String {
         }
     }
     escaped
-}
-
-/// What JSON calls a state, or the kind of a reason.
-pub fn word(value: &impl Serialize) -> String {
-    let json = serde_json::to_value(value).unwrap_or_default();
-    json.get("kind").unwrap_or(&json).as_str().unwrap_or_default().into()
 }
 
 pub fn seconds(millis: u64) -> f64 {

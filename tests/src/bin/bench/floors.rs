@@ -65,7 +65,7 @@ fn round_trip() -> Spread {
             while let Some(event) = questions.recv().await {
                 match event {
                     Event::Frame { bytes, .. } if bytes == [1] => break,
-                    Event::Frame { from, bytes } => echo.send(from, bytes.into()),
+                    Event::Frame { from, bytes, .. } => echo.send(from, bytes.into()),
                     _ => {}
                 }
             }

@@ -39,6 +39,7 @@ pub fn cards(gres: &str, used: &str) -> Result<(Vec<ForeignCard>, bool), String>
         sum(&uncounted) > 0 && cards.iter().filter(|card| card.is_none()).count() > sum(&uncounted);
     // Slurm does not count a GPU as used when jobs have parts of it.
     let has_parts = items(used)?.into_iter().any(|item| {
+        let item = item.replace("(null)", "");
         let counted = item.split('(').next().unwrap_or_default();
         (item.starts_with("shard:") || item.starts_with("mps:")) && !counted.ends_with(":0")
     });
@@ -94,6 +95,8 @@ fn one_type(item: &str) -> Option<Gpus<'_>> {
     let model = named.split(':').nth(1).filter(|model| !matches!(*model, "" | "(null)" | "no_consume"));
     let indices = match remark.strip_prefix("IDX:") {
         None | Some("N/A") => None,
+        // Slurm cuts the list there without a sign, and then only the count holds.
+        Some(ranges) if ranges.len() >= 63 => indices(ranges).filter(|indices| indices.len() == count),
         Some(ranges) => Some(indices(ranges).filter(|indices| indices.len() == count)?),
     };
     Some(Gpus { model, count, indices })

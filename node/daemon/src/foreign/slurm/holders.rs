@@ -3,10 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use gpushare_core::foreign::{ForeignHost, ForeignJob, Usage};
+use gpushare_core::foreign::{ForeignHost, ForeignJob, Standing, Usage};
 use gpushare_crdt::Timestamp;
 
-use super::{gres, host_names, table};
+use super::{base_state, gres, host_names, table};
 
 /// Requests whose share on one host depends on how Slurm laid the job out.
 const UNEVEN_COLUMNS: [&str; 3] = ["TRES_PER_JOB", "TRES_PER_TASK", "TRES_PER_SOCKET"];
@@ -60,6 +60,12 @@ pub fn add_jobs(hosts: &mut [ForeignHost], text: &str) -> Result<Vec<Running>, S
         running.push(Running { job, hosts: names, has_asked, started: row.get("START_TIME").into() });
     }
     hosts.iter_mut().for_each(|host| assign(host, by_host.remove(&host.name).unwrap_or_default()));
+    // Slurm may write these two while jobs still run there.
+    for host in hosts.iter_mut().filter(|host| matches!(base_state(&host.state), "fail" | "inval")) {
+        if running.iter().any(|job| job.hosts.contains(&host.name)) {
+            host.standing = Standing::Draining;
+        }
+    }
     Ok(running)
 }
 

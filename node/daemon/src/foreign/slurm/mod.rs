@@ -107,7 +107,7 @@ fn standing(state: &str) -> Standing {
     let base = base_state(state);
     let flags = &state[base.len()..];
     match base {
-        "drained" | "drain" | "fail" => Standing::Drained,
+        "drained" | "drain" | "fail" | "inval" => Standing::Drained,
         "draining" | "drng" | "failing" | "failg" => Standing::Draining,
         "down" | "unknown" | "unk" => Standing::Down,
         _ if flags.contains('*') => Standing::Down,

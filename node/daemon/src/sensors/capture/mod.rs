@@ -87,6 +87,11 @@ pub fn check_file(path: &Path) -> Result<(), Failure> {
     })
 }
 
+/// What a file with these bytes says, or what is wrong with it.
+pub fn read_capture(bytes: &[u8]) -> Result<GpuReport, String> {
+    parse(bytes).map_err(|problem| problem.to_string())
+}
+
 pub struct Capture {
     path: PathBuf,
     report: GpuReport,

@@ -1,6 +1,6 @@
 //! Finds the XML in a file as people save it.
 
-use std::borrow::Cow;
+use gpushare_api::parse::decode_text;
 
 use super::Problem;
 
@@ -10,7 +10,8 @@ const CLOSING: &str = "</nvidia_smi_log>";
 /// The root element alone, on its own line number. Prompts and warnings around it are left out, and so is
 /// the DOCTYPE, with any entities that it might declare.
 pub fn document(bytes: &[u8]) -> Result<String, Problem> {
-    let text = decode(bytes);
+    // PowerShell's `>` writes UTF-16.
+    let text = decode_text(bytes);
     let start = text.find(OPENING).ok_or_else(|| what_else(&text))?;
     let (before, rest) = text.split_at(start);
     if rest[OPENING.len()..].contains(OPENING) {
@@ -22,22 +23,9 @@ pub fn document(bytes: &[u8]) -> Result<String, Problem> {
     Ok(document)
 }
 
-fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units = bytes.as_chunks().0.iter().copied().map(unit);
-        char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
-    };
-    // PowerShell's `>` writes UTF-16.
-    match bytes {
-        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => utf16(u16::from_le_bytes),
-        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes),
-    }
-}
-
 fn what_else(text: &str) -> Problem {
     let has = |words: &[&str]| words.iter().any(|word| text.contains(word));
-    if text.trim_start_matches('\u{feff}').trim().is_empty() {
+    if text.trim().is_empty() {
         Problem::Empty
     } else if has(&["NVIDIA-SMI has failed", "Failed to initialize NVML", "No devices were found"]) {
         Problem::SmiFailed

@@ -5,9 +5,11 @@ use gpushare_crdt::records::{Card, MemoryErrors};
 use nvml_wrapper::{
     Device, Nvml,
     enum_wrappers::device::{EccCounter, MemoryError, TemperatureSensor},
-    enums::device::UsedGpuMemory,
+    enums::device::{SampleValue, UsedGpuMemory},
     error::NvmlError,
     struct_wrappers::device::ProcessInfo,
+    structs::device::FieldId,
+    sys_exports::field_id::NVML_FI_DEV_GET_GPU_RECOVERY_ACTION,
 };
 
 use super::raw;
@@ -51,6 +53,7 @@ pub fn read(nvml: &Nvml, known: &Card) -> CardReading {
     // Under MIG only root may list the whole card's processes.
     let processes = probe.processes(&device).or(their_processes).map(tidy::processes);
     let memory_errors = probe.memory_errors(&device);
+    probe.recovery(&device);
     match probe.fault {
         Some(fault) => faulty(&card, fault),
         None => CardReading { card, fault: None, load, processes, mig_instances, memory_errors },
@@ -110,6 +113,16 @@ struct Probe {
 impl Probe {
     fn value<T>(&mut self, result: Result<T, NvmlError>) -> Option<T> {
         result.inspect_err(|error| self.fault = self.fault.or(fault(error))).ok()
+    }
+
+    /// The driver's own verdict, which also covers an Xid that nobody heard.
+    fn recovery(&mut self, device: &Device) {
+        let asked = device.field_values_for(&[FieldId(NVML_FI_DEV_GET_GPU_RECOVERY_ACTION)]);
+        let action = self.value(asked).and_then(|mut all| all.pop()?.ok()?.value.ok());
+        // Reset, reboot, or drain and reset.
+        if matches!(action, Some(SampleValue::U32(1 | 2 | 4))) {
+            self.fault = self.fault.or(Some(tidy::NEEDS_RESET));
+        }
     }
 
     fn text(&mut self, result: Result<String, NvmlError>) -> Option<String> {

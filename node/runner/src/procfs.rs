@@ -1,4 +1,4 @@
-//! The few facts about processes that the daemon reads from `/proc`.
+//! The few facts about processes that daemons and supervisors read from `/proc`.
 //!
 //! Any process can exit between two reads, so each of them gives `None` or `false` rather than an error.
 
@@ -8,14 +8,23 @@ use std::{
     os::unix::fs::MetadataExt,
 };
 
+use nix::unistd::{SysconfVar, sysconf};
+
 /// The kernel cuts a process's own name to this length.
 const COMM_BYTES: usize = 15;
 /// The kernel gives the host's PID namespace this inode number.
 const HOST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Of a process, or of one of its threads.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stat {
+    pub name: String,
     pub parent: u32,
+    pub group: u32,
+    pub cpu_ticks: u64,
+    pub resident_pages: u64,
+    /// Where it last ran.
+    pub core: Option<u32>,
     /// Clock ticks from boot to its start.
     pub started: u64,
     /// All its threads have ended, and it only waits to be reaped.
@@ -35,7 +44,20 @@ impl Owner {
 }
 
 pub fn pids() -> impl Iterator<Item = u32> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    numbers_in("/proc".into())
+}
+
+pub fn threads(pid: u32) -> impl Iterator<Item = (u32, Stat)> {
+    numbers_in(format!("/proc/{pid}/task"))
+        .filter_map(move |thread| Some((thread, parse_stat(&head(pid, &format!("task/{thread}/stat"))?)?)))
+}
+
+pub fn page_bytes() -> u64 {
+    sysconf(SysconfVar::PAGE_SIZE).ok().flatten().map_or(4096, |size| size as u64)
+}
+
+fn numbers_in(folder: String) -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
@@ -45,11 +67,19 @@ pub fn stat(pid: u32) -> Option<Stat> {
 
 fn parse_stat(line: &str) -> Option<Stat> {
     // The name before the last bracket is the process's to choose, and may hold anything.
-    let fields: Vec<&str> = line.rsplit_once(')')?.1.split_whitespace().collect();
-    let threads: u32 = fields.get(17)?.parse().ok()?;
+    let (name, rest) = line.split_once('(')?.1.rsplit_once(')')?;
+    let fields: Vec<&str> = rest.split_whitespace().collect();
+    let number = |at: usize| fields.get(at)?.parse::<u64>().ok();
+    let threads = number(17)?;
     Some(Stat {
-        parent: fields[1].parse().ok()?,
-        started: fields.get(19)?.parse().ok()?,
+        name: name.into(),
+        parent: number(1)? as u32,
+        // One that is ending has no group, and gives -1.
+        group: number(2).unwrap_or(0) as u32,
+        cpu_ticks: number(11)? + number(12)?,
+        resident_pages: number(21)?,
+        core: number(36).map(|core| core as u32),
+        started: number(19)?,
         // A process whose first thread has ended shows as a zombie while the others run.
         exited: matches!(fields[0], "Z" | "X") && threads <= 1,
     })
@@ -131,7 +161,8 @@ mod tests {
     #[test]
     fn a_name_cannot_forge_the_fields_after_it() {
         let stat = parse_stat(&line("a) Z 1 (b\n", 'S', 1));
-        assert_eq!(stat, Some(Stat { parent: 7, started: 9001, exited: false }));
+        let Stat { name, parent, started, exited, resident_pages, .. } = stat.unwrap();
+        assert_eq!((&*name, parent, started, exited, resident_pages), ("a) Z 1 (b\n", 7, 9001, false, 10));
         assert_eq!(parse_stat("42 (cut) S 7"), None);
     }
 

@@ -1,0 +1,130 @@
+//! A database that is damaged, or that is deleted or replaced under the daemon. Nothing that was found is thrown away.
+
+use std::{
+    fmt::Display,
+    fs::{self, File},
+    io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use gpushare_api::Failure;
+use rusqlite::{Connection, ErrorCode, ffi};
+
+use super::{Loaded, NO_CHECKPOINT_ON_CLOSE, Store};
+use crate::{
+    clock,
+    folder::{private, unusable},
+};
+
+pub fn is_damage(error: &rusqlite::Error) -> bool {
+    matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+        || matches!(
+            error,
+            rusqlite::Error::FromSqlConversionFailure(..)
+                | rusqlite::Error::InvalidColumnType(..)
+                | rusqlite::Error::Utf8Error(..)
+        )
+}
+
+/// Of a database and its write-ahead log.
+#[derive(PartialEq)]
+pub(super) struct Inodes([Option<u64>; 2]);
+
+impl Inodes {
+    pub fn at(path: &Path) -> Self {
+        Self(["", "-wal"].map(|suffix| fs::metadata(beside(path, suffix)).ok().map(|found| found.ino())))
+    }
+}
+
+fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+pub(super) fn is_emptied(path: &Path) -> bool {
+    fs::metadata(path).map_or_else(|_| beside(path, "-wal").exists(), |found| found.len() == 0)
+}
+
+/// It says when the damage was found.
+pub(super) fn name_to_keep(path: &Path) -> PathBuf {
+    path.with_added_extension(format!("damaged-{}", clock::now().wall.millis()))
+}
+
+/// With its side files. Gives whether there was any.
+fn rename_all(from: &Path, to: &Path) -> io::Result<bool> {
+    ["-wal", "-shm", ""].into_iter().try_fold(false, |was_any, suffix| {
+        match fs::rename(beside(from, suffix), beside(to, suffix)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(was_any),
+            renamed => renamed.map(|()| true),
+        }
+    })
+}
+
+pub(super) fn move_aside(path: &Path, why: &dyn Display) -> Result<(), Failure> {
+    let kept = name_to_keep(path);
+    rename_all(path, &kept).map_err(|error| unusable(path, &error))?;
+    tracing::error!("the database is damaged ({why}); what is left of it is kept as {}", kept.display());
+    Ok(())
+}
+
+impl Store {
+    /// Goes on with an empty database.
+    pub fn set_aside(&mut self, why: &rusqlite::Error) -> Result<(), Failure> {
+        self.close().map_err(|error| unusable(&self.path, &error))?;
+        move_aside(&self.path, why)?;
+        *self = Self::open(&self.path)?.0;
+        Ok(())
+    }
+
+    pub fn load_or_set_aside(&mut self) -> Result<Loaded, Failure> {
+        match self.load() {
+            Err(error) if is_damage(&error) => self.set_aside(&error).map(|()| Loaded::default()),
+            loaded => loaded.map_err(|error| unusable(&self.path, &error)),
+        }
+    }
+
+    /// Leaves the files as they are.
+    fn close(&mut self) -> rusqlite::Result<()> {
+        self.connection.set_db_config(NO_CHECKPOINT_ON_CLOSE, true)?;
+        self.connection = Connection::open_in_memory()?;
+        Ok(())
+    }
+
+    /// Through SQLite, since closing a descriptor of our own would drop its locks.
+    pub(super) fn copy_to(&self, copy: &Path) -> rusqlite::Result<()> {
+        let file = private(copy).and_then(|file| file.set_len(0).map(|()| file)).map_err(cannot_open)?;
+        self.connection.execute("VACUUM INTO CAST(? AS TEXT)", [copy.as_os_str().as_encoded_bytes()])?;
+        file.sync_all().map_err(cannot_open)
+    }
+
+    /// Commits to a file that has been deleted would succeed, and be gone at the next start. All is still in it.
+    pub(super) fn write_out_if_gone(&mut self) -> rusqlite::Result<()> {
+        if Inodes::at(&self.path) == self.inodes {
+            return Ok(());
+        }
+        let (copy, kept) = (self.path.with_added_extension("new"), name_to_keep(&self.path));
+        self.copy_to(&copy).inspect_err(|_| drop(fs::remove_file(&copy)))?;
+        let put_in_place = || {
+            let was_any = rename_all(&self.path, &kept)?;
+            fs::rename(&copy, &self.path)?;
+            self.path.parent().map(File::open).transpose()?.iter().try_for_each(File::sync_all)?;
+            Ok(was_any)
+        };
+        let was_any = put_in_place().map_err(cannot_open)?;
+        let (reopened, _) = Self::try_open(&self.path)?.ok_or(rusqlite::Error::InvalidQuery)?;
+        self.close()?;
+        *self = reopened;
+        let rest =
+            if was_any { format!("; what was there is kept as {}", kept.display()) } else { String::new() };
+        tracing::error!(
+            "the database was deleted or replaced under the daemon, which has written it out again{rest}"
+        );
+        Ok(())
+    }
+}
+
+fn cannot_open(error: io::Error) -> rusqlite::Error {
+    rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_CANTOPEN), Some(error.to_string()))
+}

@@ -1,0 +1,28 @@
+//! A daemon whose file descriptors run out.
+
+use crate::*;
+
+fn limit_descriptors(host: &Daemon, most: u32) {
+    prepare(host.lab(), &format!("prlimit --pid {} --nofile={most}:", host.pid()));
+}
+
+#[test]
+fn without_descriptors_a_daemon_gives_up_no_job_and_goes_on_when_it_has_some() {
+    let [peer, mut host] = Lab::new().hosts(2);
+    let job = start_job(&peer, "--host gpu02");
+    // It then knows of the job only by its files.
+    host.restart();
+    peer.wait_for_hosts(2);
+    peer.wait_for_gpus("free", 3);
+    limit_descriptors(&host, 3);
+
+    let mut asker = host.cli("queue").spawn();
+    eventually("it says so", || host.log().contains("cannot accept a client"));
+    assert_eq!(peer.cli("reserve --wait --host gpu01 --peer gpu02").json()["keeper"], "gpu01");
+    assert_eq!(peer.cli("show --peer gpu02").arg(&job).json()["state"], "active");
+    assert!(asker.is_running() || !asker.wait().status.success());
+
+    limit_descriptors(&host, 1000);
+    assert_ends_truly(&host, &job);
+    peer.cli("run --host gpu02 -- true").ok();
+}
