@@ -27,15 +27,15 @@ fn a_sound_lab_passes_every_check_and_then_each_fault_is_named_with_its_mend() {
     fs::remove_file(second.home().join("socket")).unwrap();
     fs::remove_file(first.home().join("lab.key")).unwrap();
     let key = format!("chmod 600 {}", second.home().join("host.key").display());
-    let kill = format!("kill {}`", second.pid());
+    let down = format!("gpushare down --home {}`", second.home().display());
     let faults = [
         ("problem permissions gpu02", key.as_str()),
         ("problem permissions gpu02", "any user may write in"),
-        ("problem permissions gpu02: the socket", kill.as_str()),
+        ("problem permissions gpu02: the socket", down.as_str()),
         ("problem lab_key gpu01", "gpushare key recover"),
     ];
     finds(first.cli("doctor"), &faults);
-    finds(second.cli("doctor"), &[("problem daemon gpu02: the socket", &kill)]);
+    finds(second.cli("doctor"), &[("problem daemon gpu02: the socket", &down)]);
 
     second.kill();
     let diagnosis = finds(first.cli("doctor"), &[("problem daemon gpu02: silent", "gpushare up")]);

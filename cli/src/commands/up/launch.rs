@@ -124,6 +124,6 @@ fn obstacle(place: &Place) -> String {
     match place.client().ask::<Status>(Call::Status) {
         Ok(status) => status.warnings.into_iter().next().unwrap_or("it is catching up".into()),
         Err(_) if Daemon::find(&place.home).is_none() => "the daemon is starting".into(),
-        Err(failure) => failure.cause,
+        Err(failure) => failure.to_string(),
     }
 }

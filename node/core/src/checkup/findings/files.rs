@@ -98,7 +98,8 @@ pub(super) fn daemons_rights(lab: &LabFacts, found: &mut Findings) {
 /// `up` alone would restart only a daemon that it had started.
 pub(super) fn lost_socket(check: Check, host: &HostFacts, machine: &MachineFacts, found: &mut Findings) {
     let text = format!("the socket in {} has gone, so nobody there can reach the daemon", machine.folder);
-    let stop = machine.locked_by.map_or("stop its process".into(), |pid| format!("run {}", host.kill(pid)));
+    let stop =
+        machine.locked_by.map_or("stop its process".into(), |_| format!("run {}", host.command("down")));
     found.problem(check, host, text, format!("{stop} there, and then {}; jobs go on", host.command("up")));
 }
 

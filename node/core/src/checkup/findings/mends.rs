@@ -12,10 +12,6 @@ impl HostFacts {
         format!("`{}gpushare {words}{home}`", self.sudo())
     }
 
-    pub(super) fn kill(&self, pid: u32) -> String {
-        format!("`{}kill {pid}`", self.sudo())
-    }
-
     pub(super) fn start(&self, last_step: Option<String>) -> String {
         let up = self.command("up");
         match last_step {
