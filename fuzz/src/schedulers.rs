@@ -46,7 +46,7 @@ fn assert_sound(host: &ForeignHost) {
     );
 }
 
-const TORQUE: &str = "<Data><Node><name>n1</name><state>free</state><note>fan</note><gpus>2</gpus>\
+const TORQUE: &str = "<Data><Node><name>n1</name><state>free</state><note>fan</note><jobs>0/7.head</jobs><gpus>2</gpus>\
     <gpu_status>gpu[0]=gpu_product_name=T4;gpu_state=Exclusive,gpu[1]=gpu_state=Unallocated</gpu_status></Node></Data>\0\
     <Data><Job><Job_Id>7.head</Job_Id><Job_Owner>ann@head</Job_Owner><job_state>R</job_state>\
     <exec_gpus>n1-gpu/0</exec_gpus><start_time>1</start_time><Resource_List><walltime>01:00:00</walltime></Resource_List></Job></Data>";

@@ -1,7 +1,5 @@
-use std::fs;
-
 use gpushare_api::{Call, FailureKind, Identity, Kind, Reservation, State, packed::Packed, words};
-use gpushare_runner::files::{JobFiles, RunFolder};
+use gpushare_runner::files::JobFiles;
 use serde::Serialize;
 
 use super::up::{place::Place, process::Daemon, unit::Unit};
@@ -41,7 +39,7 @@ pub fn run(Args {}: Args, session: &mut Session) -> Done {
     let was_installed = unit.as_ref().map(Unit::remove).transpose()?.unwrap_or(false);
     place.folder().forget_last_run();
     report.changed = was_running || was_installed;
-    report.jobs_running = running_jobs(&place);
+    report.jobs_running = JobFiles { home: place.home.0.clone() }.running().len() as u32;
 
     let headline = match (was_running, was_installed) {
         (true, true) => "The daemon has stopped, and will not start at boot.".into(),
@@ -64,15 +62,6 @@ fn work_of(place: &Place) -> Option<Report> {
         waiting: Some(waiting.iter().filter(|work| work.keeper == host).count() as u32),
         ..Report::default()
     })
-}
-
-fn running_jobs(place: &Place) -> u32 {
-    let runs = fs::read_dir(JobFiles { home: place.home.0.clone() }.runs()).into_iter().flatten().flatten();
-    let is_running = |run: &RunFolder| {
-        let (is_alive, history) = run.look();
-        is_alive && history.started.is_some() && history.exit.is_none()
-    };
-    runs.map(|run| RunFolder(run.path())).filter(is_running).count() as u32
 }
 
 impl Report {

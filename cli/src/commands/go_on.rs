@@ -1,14 +1,18 @@
-use gpushare_api::{Call, Identity, admin::AdminCall};
+use gpushare_api::{Call, Identity, admin::AdminCall, words};
+use gpushare_crdt::records::Process;
+use gpushare_daemon::accounts::user_name;
+use gpushare_runner::files::{JobFiles, RunFolder};
 
-use crate::{confirm::confirm, exit::Done, session::Session};
+use super::up::place::Place;
+use crate::{confirm::confirm, exit::Done, output::remark, session::Session};
 
 /// As root, have a host serve without the database that it lost
 #[derive(clap::Args)]
 #[command(after_help = "\
 Such a host grants nothing until a peer has given its ledger back. Use this when no
-peer has it, or none will be up soon. Cards that were reserved and are not in use can
-then be granted again. If a copy turns up later, it is merged, and both holders of
-such a card are told.
+peer has it, or none will be up soon. Cards that were reserved can then be granted
+again, unless a process is on them. Jobs that still run are named first. If a copy turns
+up later, it is merged, and both holders of such a card are told.
 
 Example:
   sudo gpushare go-on")]
@@ -19,10 +23,21 @@ pub struct Args {
 }
 
 pub fn run(Args { yes }: Args, session: &mut Session) -> Done {
+    let jobs = JobFiles { home: Place::of(session)?.home.0 }.running();
+    let name = |(run, supervisor): &(RunFolder, Process)| {
+        let id = run.0.file_name()?.to_str()?.split('-').next()?.to_owned();
+        Some(format!("{id} of {} (`kill {}` stops it)", user_name(supervisor.uid), supervisor.pid))
+    };
+    if !jobs.is_empty() {
+        remark(format!(
+            "warning: these jobs still run here, and their cards will count as free whenever they do not use them: {}",
+            words::list(&jobs.iter().filter_map(name).collect::<Vec<_>>())
+        ));
+    }
     if !yes {
         confirm(
-            "Forget the reservations that this host had granted?",
-            "the reservations that this host had granted are forgotten",
+            "Go on, and forget whatever this host has lost?",
+            "whatever this host has lost is then forgotten",
         )?;
     }
     let identity: Identity = session.client.ask(Call::Admin(AdminCall::GoOn))?;

@@ -85,7 +85,8 @@ pub async fn start(home: Home, options: Options) -> Result<Engine, Failure> {
         (None, None) => (found_lab(&folder, options.name.map_or_else(machine_name, Ok)?, listening)?, None),
     };
 
-    let (store, loaded) = Store::open(&folder.path(DATABASE))?;
+    let (mut store, loaded) = Store::open(&folder.path(DATABASE))?;
+    store.note_progress_of(key.public())?;
     let (calls, incoming) = mpsc::channel(CALLS_BETWEEN_STEPS);
     let running = Running {
         pid: std::process::id(),
@@ -132,7 +133,7 @@ fn check_name(name: &str) -> Result<(), Failure> {
     is_host_name(name).then_some(()).ok_or_else(|| {
         FailureKind::Invalid.because(
             format!("`{name}` cannot be a host's name"),
-            "give `--name` letters, digits, `-`, `_` and `.`",
+            "give `--name` at most 253 letters, digits, `-`, `_` and `.`",
         )
     })
 }

@@ -53,6 +53,16 @@ impl JobFiles {
         .try_for_each(|(folder, mode)| make_folder(folder, *mode))
     }
 
+    /// The supervisors whose jobs have started and not ended, each with its folder.
+    pub fn running(&self) -> Vec<(RunFolder, gpushare_crdt::records::Process)> {
+        let runs = fs::read_dir(self.runs()).into_iter().flatten().flatten().map(|run| RunFolder(run.path()));
+        let if_running = |run: RunFolder| match run.look() {
+            (true, History { started: Some(supervisor), exit: None, .. }) => Some((run, supervisor)),
+            _ => None,
+        };
+        runs.filter_map(if_running).collect()
+    }
+
     pub fn run(&self, Attempt { id, owner, offer }: &Attempt) -> RunFolder {
         RunFolder(self.runs().join(format!("{}-{:x}.{}", Self::name(*id, owner), offer.0, offer.1)))
     }

@@ -27,15 +27,15 @@ fn delete_database(host: &mut Daemon) {
     files_called(host, "state.db").iter().for_each(|path| fs::remove_file(path).unwrap());
 }
 
-/// Gives what puts it back.
+/// Gives what puts it back, as part of a whole folder, so that nothing there shows it to be old.
 fn back_up(host: &mut Daemon) -> impl Fn(&mut Daemon) + use<> {
     host.stop();
     assert_eq!(files_called(host, "state.db").len(), 1);
-    let backup = fs::read(host.home().join("state.db")).unwrap();
+    let backup = ["state.db", "progress"].map(|name| (name, fs::read(host.home().join(name)).unwrap()));
     host.restart();
     move |host| {
         delete_database(host);
-        fs::write(host.home().join("state.db"), &backup).unwrap();
+        backup.iter().for_each(|(name, bytes)| fs::write(host.home().join(name), bytes).unwrap());
     }
 }
 
@@ -65,6 +65,27 @@ fn a_damaged_database_is_kept_and_nothing_is_granted_until_a_peer_has_given_the_
 }
 
 #[test]
+fn a_damaged_write_ahead_log_is_not_taken_for_one_that_ended_there() {
+    for (how, damage) in DAMAGES {
+        let [mut host] = Lab::new().hosts(1);
+        host.stop();
+        host.restart();
+        host.cli("reserve --wait").user("alice").ok();
+        host.kill();
+        damage(&host.home().join("state.db-wal"));
+        host.begin_again();
+        refuses_saying(&host, "no member has a better copy");
+        assert_eq!(
+            files_called(&host, "state.db-wal.damaged").len(),
+            usize::from(matches!(how, "cut in half" | "zeroed"))
+        );
+        host.cli("go-on --yes").ok();
+        host.restart();
+        host.cli("reserve --wait").user("bob").ok();
+    }
+}
+
+#[test]
 fn a_database_that_is_deleted_under_its_daemon_is_written_out_again() {
     let [mut host] = Lab::new().hosts(2);
     host.cli("reserve --now").user("alice").ok();
@@ -75,36 +96,32 @@ fn a_database_that_is_deleted_under_its_daemon_is_written_out_again() {
 }
 
 #[test]
-fn a_database_that_is_zeroed_under_its_daemon_is_replaced_without_a_restart() {
-    let [host, peer] = Lab::new().hosts(2);
-    let job = start_job(&host, "--host gpu01");
-    peer.wait_for_gpus("held", 1);
-    eventually("the damage is met", || {
-        // In place, and again each time, since SQLite has some pages in memory.
-        let zero = "for file in state.db state.db-wal; do dd if=/dev/zero of=$file bs=4k count=999 conv=notrunc; done";
-        prepare(host.lab(), &format!("cd {}; {zero}", host.home().display()));
-        // Another connection's write makes the daemon's forget those.
-        prepare(
-            host.lab(),
-            &format!("dd if=/dev/zero of={}/state.db-shm bs=96 count=1 conv=notrunc", host.home().display()),
-        );
-        host.cli("msg alice hello").run();
-        !files_called(&host, "state.db.damaged").is_empty()
-    });
-    eventually("it serves", || host.cli("reserve --host gpu01 --now").user("bob").run().status.success());
-    host.cli("reserve --host gpu01 --now").fails(3);
-    assert_ends_truly(&host, &job);
+fn a_database_that_is_overwritten_under_its_daemon_is_replaced_without_a_restart() {
+    for (how, damage) in &DAMAGES[1..3] {
+        let [mut host, peer] = Lab::new().hosts(2);
+        let job = start_job(&host, "--host gpu01");
+        host.stop();
+        host.restart();
+        peer.wait_for_gpus("free", 3);
+        damage(&host.home().join("state.db"));
+        eventually("it serves", || host.cli("reserve --host gpu01 --now").user("bob").run().status.success());
+        assert!(!files_called(&host, "state.db.damaged").is_empty(), "{how}");
+        host.restart();
+        host.cli("reserve --host gpu01 --now").fails(3);
+        assert_ends_truly(&host, &job);
+    }
 }
 
 #[test]
 fn a_lab_of_one_that_lost_its_database_goes_on_only_when_root_says_so() {
     let [mut host] = Lab::new().hosts(1);
     assert_says(&host.cli("go-on --yes").fails(1), &["waits for no ledger"]);
+    let job = start_job(&host, "");
     delete_database(&mut host);
     host.begin_again();
     refuses_saying(&host, "no member has a better copy");
     assert_says(&host.cli("go-on --yes").user("alice").fails(1), &["only root"]);
-    assert_says(&host.cli("go-on").fails(2), &["--yes"]);
+    assert_says(&host.cli("go-on").fails(2), &["--yes", "still run here", &job]);
     assert_says(&host.cli("go-on --yes").ok(), &["gpu01 serves again"]);
     host.cli("reserve --wait").user("bob").ok();
     assert_says(host.status()["warnings"][0].as_str().unwrap(), &["database was missing"]);

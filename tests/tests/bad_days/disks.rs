@@ -59,6 +59,16 @@ fn a_full_disk_refuses_new_work_keeps_the_old_and_is_left_without_a_restart() {
     peer.cli("run --host gpu02 -- true").ok();
 }
 
+#[test]
+fn a_daemon_that_cannot_start_on_a_full_disk_says_that() {
+    let Some(lab) = is_root().then(Lab::new) else { return };
+    let full = "mkdir -p $GPUSHARE_HOME; mount -t tmpfs -o size=1M,mode=755 none $GPUSHARE_HOME; fallocate -l 1M $GPUSHARE_HOME/big";
+    assert_says(
+        &lab.host("gpu01").gpus(1).mounting(full).daemon().fails(1),
+        &["that disk is full", "free some space"],
+    );
+}
+
 /// Each disk is copied while it is mounted, so the copy lacks all that was not synced.
 #[test]
 fn when_every_host_loses_power_at_once_nothing_acknowledged_is_lost_and_no_job_runs_again() {

@@ -69,7 +69,7 @@ impl Node {
             if !is_host_name(name) {
                 return invalid(
                     format!("{} cannot be a host's name", quote(name)),
-                    "use letters, digits, `-`, `_` and `.`",
+                    "use at most 253 letters, digits, `-`, `_` and `.`",
                 );
             }
             if let Some(other) = names[..place].iter().find(|other| is_same_host(other, name)) {

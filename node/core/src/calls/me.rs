@@ -129,7 +129,9 @@ fn checked_addresses(addresses: Vec<String>) -> Result<Vec<String>, Failure> {
     for address in addresses.iter().map(|address| address.trim()) {
         if !is_mail_address(address) || !address.contains('@') {
             let cause = format!("{} is not a mail address", quote(address));
-            return Err(FailureKind::Invalid.because(cause, "write it like name@example.edu"));
+            return Err(
+                FailureKind::Invalid.because(cause, "write it like name@example.edu, in at most 254 bytes")
+            );
         }
         if !checked.iter().any(|other| other.eq_ignore_ascii_case(address)) {
             checked.push(address.into());

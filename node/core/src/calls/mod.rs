@@ -145,8 +145,10 @@ impl Node {
 
     fn dispatch(&mut self, caller: &Caller, peer: Option<String>, call: Call) -> Handled {
         if !is_user_name(&caller.actor.user) {
-            return Err(FailureKind::Invalid
-                .because("that is not a user name", "give one without control characters"));
+            return Err(FailureKind::Invalid.because(
+                "that is not a user name",
+                "give one of at most 256 bytes, without control characters",
+            ));
         }
         if matches!(call, Call::Admin(AdminCall::GoOn)) && peer.is_none() {
             return self.go_on(caller);

@@ -82,7 +82,10 @@ impl Node {
             .find(|kept| kept.user == owner)
             .ok_or_else(|| {
                 let cause = format!("{} no longer has that job's command", self.view.roster().name(self.me));
-                FailureKind::NotFound.because(cause, "submit it afresh; commands are kept for `jobs.keep`")
+                FailureKind::NotFound.because(
+                    cause,
+                    "submit it afresh; commands are kept for `jobs.keep`, in that host's database",
+                )
             })
     }
 

@@ -19,7 +19,7 @@ use crate::{
 
 /// Why a host waits that only root can still help.
 pub const NO_COPY_LEFT: &str =
-    "this host's database is missing or damaged, and no member has a better copy of its ledger";
+    "this host's database is missing, damaged or old, and no member has a better copy of its ledger";
 
 pub(crate) const STILL_STARTING: (&str, &str) =
     ("this host is still joining or catching up with its lab", "try again in a moment");
@@ -163,10 +163,10 @@ impl Node {
 
     pub(crate) fn why_recovering(&self, recovery: &Recovery) -> Failure {
         let (cause, next_step) = if recovery.is_hopeless {
-            (NO_COPY_LEFT, "put a backup of state.db there, or run `sudo gpushare go-on` to do without it")
+            (NO_COPY_LEFT, "run `sudo gpushare go-on`; to restore a backup first, stop the daemon")
         } else if self.has_lost_ledgers() {
             (
-                "this host's database is missing or damaged, and no peer has given its ledger back yet",
+                "this host's database is missing, damaged or old, and no peer has given its ledger back yet",
                 "start the daemon on another member, or run `sudo gpushare go-on` to do without it",
             )
         } else {

@@ -1,13 +1,13 @@
 //! The local socket, where a caller is who the kernel says.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, fs::File, sync::Arc, time::Duration};
 
 use gpushare_api::{Failure, FailureKind};
 use nix::sys::resource::{Resource, getrlimit};
 use tokio::{
     net::{UnixListener, UnixStream, unix::UCred},
     sync::{Semaphore, mpsc},
-    time::{sleep, timeout},
+    time::timeout,
 };
 
 use super::{
@@ -32,7 +32,9 @@ pub async fn serve_local(listener: std::os::unix::net::UnixListener, calls: mpsc
     let mut seats = Seats::new(CONNECTIONS.min(descriptors / 4 * 3));
     let refusals = Arc::new(Semaphore::new(REFUSALS));
     let mut names = Names::default();
-    let mut failing = false;
+    // Given up for a moment when descriptors have run out, so that callers can be told.
+    let keep_spare = || File::open("/dev/null").ok();
+    let (mut failing, mut spare) = (false, keep_spare());
     loop {
         let stream = match listener.accept().await {
             Ok((stream, _)) => stream,
@@ -40,7 +42,19 @@ pub async fn serve_local(listener: std::os::unix::net::UnixListener, calls: mpsc
                 if !std::mem::replace(&mut failing, true) {
                     tracing::warn!("cannot accept a client: {error}; trying again");
                 }
-                sleep(PAUSE_AFTER_ERROR).await;
+                drop(spare);
+                let failure = FailureKind::Unreachable.because(
+                    format!("the daemon can take no connection ({error})"),
+                    "try again; if it lasts, root can raise the daemon's limit with `prlimit --nofile`",
+                );
+                let tell = async {
+                    match listener.accept().await {
+                        Ok((stream, _)) => conversation::turn_away(stream, failure).await,
+                        Err(_) => std::future::pending().await,
+                    }
+                };
+                timeout(PAUSE_AFTER_ERROR, tell).await.ok();
+                spare = keep_spare();
                 continue;
             }
         };

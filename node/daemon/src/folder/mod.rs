@@ -20,7 +20,10 @@ use gpushare_api::{
 };
 use gpushare_crdt::{LabId, SecretKey, records::Contact};
 use nix::{
-    sys::stat::{major, minor},
+    sys::{
+        stat::{major, minor},
+        statvfs::statvfs,
+    },
     unistd::geteuid,
 };
 use serde::{Deserialize, Serialize};
@@ -240,6 +243,11 @@ pub(crate) fn private(path: &Path) -> io::Result<File> {
 }
 
 pub(crate) fn unusable(path: &Path, error: &dyn std::fmt::Display) -> Failure {
+    let disk = path.ancestors().find_map(|folder| statvfs(folder).ok());
+    if disk.is_some_and(|disk| disk.blocks() > 0 && disk.blocks_available() == 0) {
+        let cause = format!("the daemon cannot use {} ({error}), and that disk is full", path.display());
+        return FailureKind::Failed.because(cause, "free some space there; a service then starts by itself");
+    }
     FailureKind::Failed.because(
         format!("the daemon cannot use {} ({error})", path.display()),
         "check its permissions and the free space, or choose another folder with `--home`",

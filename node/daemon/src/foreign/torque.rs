@@ -99,7 +99,7 @@ fn host(node: Node, known: &Jobs) -> Result<ForeignHost, String> {
     running.sort_unstable();
     running.dedup();
     let parts = running.iter().filter_map(|&id| known.get(id)).flatten();
-    let jobs: Vec<ForeignJob> =
+    let mut jobs: Vec<ForeignJob> =
         parts.filter(|(host, _)| is_same_host(host, name)).map(|(_, job)| job.clone()).collect();
 
     // A server that was built without NVIDIA's library has no `gpu_status`, and only the jobs tell.
@@ -117,6 +117,7 @@ fn host(node: Node, known: &Jobs) -> Result<ForeignHost, String> {
             None => card.usage,
         };
     }
+    jobs.iter_mut().for_each(|job| job.cards.retain(|&index| (index as usize) < cards.len()));
     for &index in jobs.iter().flat_map(|job| &job.cards) {
         cards.get_mut(index as usize).into_iter().for_each(|card| card.usage = Usage::Taken);
     }

@@ -6,6 +6,7 @@ use std::{
     io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use gpushare_api::Failure;
@@ -27,13 +28,22 @@ pub fn is_damage(error: &rusqlite::Error) -> bool {
         )
 }
 
-/// Of a database and its write-ahead log.
-#[derive(PartialEq)]
-pub(super) struct Inodes([Option<u64>; 2]);
+/// What shows that another program has been at a database.
+pub(super) struct Outside {
+    /// Also of its write-ahead log.
+    inodes: [Option<u64>; 2],
+    written: Option<SystemTime>,
+}
 
-impl Inodes {
-    pub fn at(path: &Path) -> Self {
-        Self(["", "-wal"].map(|suffix| fs::metadata(beside(path, suffix)).ok().map(|found| found.ino())))
+impl Outside {
+    pub fn of(path: &Path) -> Self {
+        let files = ["", "-wal"].map(|suffix| fs::metadata(beside(path, suffix)).ok());
+        let written = files[0].as_ref().and_then(|database| database.modified().ok());
+        Self { inodes: files.map(|file| file.map(|file| file.ino())), written }
+    }
+
+    pub fn note_own_write(&mut self, path: &Path) {
+        self.written = fs::metadata(path).and_then(|database| database.modified()).ok();
     }
 }
 
@@ -69,12 +79,23 @@ pub(super) fn move_aside(path: &Path, why: &dyn Display) -> Result<(), Failure> 
     Ok(())
 }
 
+/// For a database that has less than was synced. SQLite would write over what is left of its log.
+pub(super) fn keep_log(path: &Path) {
+    let log = beside(path, "-wal");
+    let kept = name_to_keep(&log);
+    let has_any = fs::metadata(&log).is_ok_and(|log| log.len() > 0) && fs::copy(&log, &kept).is_ok();
+    let rest = if has_any { format!(", and is kept as {}", kept.display()) } else { String::new() };
+    tracing::error!(
+        "the database lacks changes that were synced: it was restored, or its log was damaged{rest}"
+    );
+}
+
 impl Store {
     /// Goes on with an empty database.
     pub fn set_aside(&mut self, why: &rusqlite::Error) -> Result<(), Failure> {
         self.close().map_err(|error| unusable(&self.path, &error))?;
         move_aside(&self.path, why)?;
-        *self = Self::open(&self.path)?.0;
+        *self = Self { progress: self.progress.take(), ..Self::open(&self.path)?.0 };
         Ok(())
     }
 
@@ -99,11 +120,26 @@ impl Store {
         file.sync_all().map_err(cannot_open)
     }
 
-    /// Commits to a file that has been deleted would succeed, and be gone at the next start. All is still in it.
-    pub(super) fn write_out_if_gone(&mut self) -> rusqlite::Result<()> {
-        if Inodes::at(&self.path) == self.inodes {
-            return Ok(());
+    /// Commits to a file that has been deleted or overwritten would succeed, and be gone at the next start.
+    pub(super) fn check_files(&mut self) -> rusqlite::Result<()> {
+        let now = Outside::of(&self.path);
+        if now.inodes != self.outside.inodes {
+            return self.write_out_again();
         }
+        if now.written != self.outside.written {
+            self.connection.execute_batch("PRAGMA shrink_memory")?;
+            let verdict: String = self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+            if verdict != "ok" {
+                let why = Some("another program has written to it".into());
+                return Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_CORRUPT), why));
+            }
+        }
+        self.outside = now;
+        Ok(())
+    }
+
+    /// All is still in the files that the connection has open.
+    fn write_out_again(&mut self) -> rusqlite::Result<()> {
         let (copy, kept) = (self.path.with_added_extension("new"), name_to_keep(&self.path));
         self.copy_to(&copy).inspect_err(|_| drop(fs::remove_file(&copy)))?;
         let put_in_place = || {
@@ -115,7 +151,7 @@ impl Store {
         let was_any = put_in_place().map_err(cannot_open)?;
         let (reopened, _) = Self::try_open(&self.path)?.ok_or(rusqlite::Error::InvalidQuery)?;
         self.close()?;
-        *self = reopened;
+        *self = Self { progress: self.progress.take(), ..reopened };
         let rest =
             if was_any { format!("; what was there is kept as {}", kept.display()) } else { String::new() };
         tracing::error!(

@@ -5,6 +5,7 @@ pub mod archive;
 pub mod books;
 mod commands;
 mod damage;
+mod progress;
 #[cfg(test)]
 mod tests;
 
@@ -15,13 +16,13 @@ use std::{
 
 use gpushare_api::Failure;
 use gpushare_core::{Commit, Write};
-use gpushare_crdt::{Blob, RequestId, RequestKey, encoding::digest, ledger::SignedChange};
+use gpushare_crdt::{Blob, HostId, RequestId, RequestKey, encoding::digest, ledger::SignedChange};
 use rusqlite::{
     Connection, config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE as NO_CHECKPOINT_ON_CLOSE, params,
 };
 
-use self::damage::Inodes;
 pub use self::damage::is_damage;
+use self::{damage::Outside, progress::Progress};
 use crate::folder::{private, unusable, written_by_newer};
 
 /// Kept in SQLite's `user_version`.
@@ -51,8 +52,9 @@ const LEDGERS: &str = "
 pub struct Store {
     path: PathBuf,
     connection: Connection,
-    /// Of the files that the connection has open.
-    inodes: Inodes,
+    /// How its files looked after the last write.
+    outside: Outside,
+    progress: Option<Progress>,
     /// Whether commits are being synced, as SQLite was last told.
     is_syncing: bool,
 }
@@ -106,10 +108,22 @@ impl Store {
             let steps = MIGRATIONS[format as usize..].concat();
             connection.execute_batch(&format!("BEGIN; {steps} PRAGMA user_version = {FORMAT}; COMMIT"))?;
         }
-        let store = Self { path: path.into(), connection, inodes: Inodes::at(path), is_syncing: true };
+        let store = Self {
+            path: path.into(),
+            connection,
+            outside: Outside::of(path),
+            progress: None,
+            is_syncing: true,
+        };
         let loaded = store.load()?;
         store.connection.set_db_config(NO_CHECKPOINT_ON_CLOSE, false)?;
         Ok(Some((store, loaded)))
+    }
+
+    /// From now on, a start notices if the database has less of this host's ledger than was synced.
+    pub fn note_progress_of(&mut self, host: HostId) -> Result<(), Failure> {
+        self.progress = Some(Progress::open(&self.path, host).map_err(|error| unusable(&self.path, &error))?);
+        Ok(())
     }
 
     pub fn load(&self) -> rusqlite::Result<Loaded> {
@@ -142,6 +156,12 @@ impl Store {
                 "change {first} in the database is damaged ({kept}); what follows it is fetched from peers"
             );
         }
+        if let Some(ledger) = progress::lost_from(&self.path, &loaded.changes)
+            && loaded.damaged.insert(ledger.to_bytes().into())
+            && !loaded.changes.is_empty()
+        {
+            damage::keep_log(&self.path);
+        }
         for (ledger, id) in cuts {
             self.connection
                 .execute("DELETE FROM changes WHERE ledger = ? AND id >= ?", params![ledger, id])?;
@@ -163,7 +183,13 @@ impl Store {
         if commit.writes.is_empty() {
             return Ok(());
         }
-        self.write_out_if_gone()?;
+        self.check_files()?;
+        let stored = self.write(commit);
+        self.outside.note_own_write(&self.path);
+        stored.map(|()| self.progress.iter().for_each(|progress| progress.note(commit)))
+    }
+
+    fn write(&mut self, commit: &Commit) -> rusqlite::Result<()> {
         self.set_syncing(commit.sync)?;
         let transaction = self.connection.transaction()?;
         for write in &commit.writes {
@@ -208,15 +234,17 @@ impl Store {
 
     /// A start after `kill -9` reads all of the write-ahead log, and copies it again. The file keeps its size, since
     /// a sync is faster where it need not grow.
-    pub fn rewind_log(&self) -> rusqlite::Result<()> {
+    pub fn rewind_log(&mut self) -> rusqlite::Result<()> {
+        self.check_files()?;
         let pages: i64 = self.connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |row| row.get(1))?;
+        self.outside.note_own_write(&self.path);
         // Only a write begins the log again, and this is the least that there is.
         if pages > 1 { self.connection.pragma_update(None, "user_version", FORMAT) } else { Ok(()) }
     }
 
     /// Tries a real write, since figures for free space cannot be trusted.
     pub fn probe(&mut self) -> rusqlite::Result<()> {
-        self.write_out_if_gone()?;
+        self.check_files()?;
         self.set_syncing(true)?;
         self.connection.execute("INSERT INTO probe VALUES (randomblob(262144))", [])?;
         self.connection.execute("DELETE FROM probe", []).map(drop)

@@ -109,6 +109,7 @@ fn place(host: &mut ForeignHost, mut placed: Vec<ForeignJob>) {
     host.jobs.iter_mut().for_each(|job| job.cards.retain(|index| !claims.contains_key(index)));
     placed.retain(|job| !job.cards.is_empty());
     // Two jobs have one card under gang scheduling, or when one ended during the look.
-    placed.iter_mut().for_each(|job| job.cards.retain(|index| claims[index] == 1));
+    let taken: BTreeSet<u32> = taken(host).collect();
+    placed.iter_mut().for_each(|job| job.cards.retain(|index| claims[index] == 1 && taken.contains(index)));
     host.jobs.extend(placed);
 }
