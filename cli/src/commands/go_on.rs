@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 pub fn run(Args { yes }: Args, session: &mut Session) -> Done {
-    let jobs = JobFiles { home: Place::of(session)?.home.0 }.running();
+    let jobs = Place::of(session).map(|place| JobFiles { home: place.home.0 }.running()).unwrap_or_default();
     let name = |(run, supervisor): &(RunFolder, Process)| {
         let id = run.0.file_name()?.to_str()?.split('-').next()?.to_owned();
         Some(format!("{id} of {} (`kill {}` stops it)", user_name(supervisor.uid), supervisor.pid))
