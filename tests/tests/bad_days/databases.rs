@@ -178,23 +178,27 @@ fn a_restored_host_takes_back_what_it_did_since_and_runs_no_job_again() {
 }
 
 #[test]
-fn both_holders_are_told_when_a_restored_host_has_given_a_card_out_again() {
-    let [mut host, mut peer] = Lab::new().hosts(1);
+fn every_holder_is_told_when_a_restored_host_has_given_cards_out_again() {
+    let [mut host, mut peer] = Lab::new().hosts(3);
     let restore = back_up(&mut host);
-    host.cli("reserve --host gpu01 --wait --name first").user("alice").ok();
-    peer.wait_for_gpus("held", 1);
+    host.cli("reserve --host gpu01 -g 3 --wait --name first").user("alice").ok();
+    peer.wait_for_gpus("held", 3);
     peer.kill();
     restore(&mut host);
 
     host.restart();
-    host.cli("reserve --host gpu01 --wait").user("bob").ok();
+    host.cli("reserve --host gpu01:0,1 -g 2 --wait").user("bob").ok();
+    host.cli("reserve --host gpu01:2 --wait").user("carol").ok();
     peer.restart();
-    for user in ["alice", "bob"] {
-        eventually(&format!("{user} is told"), || {
-            peer.cli("inbox").user(user).json()[0]["about"] == "gpu01:0"
+    for (user, cards) in
+        [("alice", "gpu01:0,1"), ("alice", "gpu01:2"), ("bob", "gpu01:0,1"), ("carol", "gpu01:2")]
+    {
+        eventually(&format!("{user} is told of {cards}"), || {
+            let inbox = peer.cli("inbox").user(user).json();
+            inbox.as_array().unwrap().iter().any(|message| message["about"] == cards)
         });
     }
-    assert_eq!(holders(&peer), ["bob"]);
+    assert_eq!(holders(&peer), ["bob", "bob", "carol"]);
     assert_eq!(peer.cli("show first").user("alice").json()["outcome"], "lost");
 }
 

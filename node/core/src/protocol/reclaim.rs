@@ -106,12 +106,13 @@ impl Node {
         }
         for mut record in newcomers {
             // A card that was promised again in ignorance stays with its later holder, who may be using it.
-            if let Record::Grant(earlier) = &mut record
-                && let Some(letter) =
-                    merged.values().find_map(|other| self.letter_if_clashing(earlier, other))
-            {
-                earlier.ending = Some(Ending::new(self.now.wall, Outcome::Lost));
-                merged.insert(letter.key(), letter);
+            if let Record::Grant(earlier) = &mut record {
+                let letters: Vec<Record> =
+                    merged.values().filter_map(|other| self.letter_if_clashing(earlier, other)).collect();
+                if !letters.is_empty() {
+                    earlier.ending = Some(Ending::new(self.now.wall, Outcome::Lost));
+                }
+                merged.extend(letters.into_iter().map(|letter| (letter.key(), letter)));
             }
             merged.insert(record.key(), record);
         }
@@ -126,19 +127,19 @@ impl Node {
         if is_nested || (first.share_mib > 0 && second.share_mib > 0) {
             return None;
         }
-        let card = later.cards.iter().find(|card| earlier.cards.iter().any(|held| held.uuid == card.uuid));
-        let about = format!(
-            "{}:{}",
-            self.view.roster().name(self.me),
-            card.filter(|_| earlier.is_live() && later.is_live())?.index
-        );
+        let mut shared = later.cards.clone();
+        shared.retain(|card| earlier.cards.iter().any(|held| held.uuid == card.uuid));
+        if shared.is_empty() || !earlier.is_live() || !later.is_live() {
+            return None;
+        }
+        let about = self.label(&shared);
         let (loser, keeper) = (earlier.claim.user.clone(), later.claim.user.clone());
         let text = format!(
             "This host's disk was restored, and it gave {about} to {keeper} ({}) while {loser} ({}) held it. \
-             {keeper} keeps it. {loser}'s reservation has ended; check for work that is still on the card.",
+             {keeper} keeps it. {loser}'s reservation has ended; check for work that still runs there.",
             later.request.id, earlier.request.id
         );
-        let (id, from, to) = (digest(&earlier.offer), SENDER.into(), vec![loser, keeper]);
+        let (id, from, to) = (digest(&(earlier.offer, later.offer)), SENDER.into(), vec![loser, keeper]);
         Some(Record::Letter(Letter {
             id,
             from,
