@@ -59,9 +59,15 @@ fn main() -> ExitCode {
         report::print_peak_of(program, words);
         return ExitCode::SUCCESS;
     }
-    if !words.iter().all(|word| PARTS.iter().any(|(name, ..)| name == word)) {
-        eprintln!("Usage: scripts/bench [PART...]\n\nWith no part it runs all of these:");
-        PARTS.iter().for_each(|(name, about, _)| eprintln!("  {name:<10}{about}"));
+    if words.iter().any(|word| word == "--help" || word == "-h") {
+        println!("Usage: scripts/bench [PART...]\n\nWith no part it runs all of these:");
+        PARTS.iter().for_each(|(name, about, _)| println!("  {name:<10}{about}"));
+        println!("\nSlurm and the traffic figures need root. It exits with 1 if a goal is missed.");
+        println!("GPUSHARE_BINARY names a binary to measure instead of a fresh release build.");
+        return ExitCode::SUCCESS;
+    }
+    if let Some(word) = words.iter().find(|word| !PARTS.iter().any(|(name, ..)| name == word)) {
+        eprintln!("there is no part {word:?}; `scripts/bench --help` lists them");
         return ExitCode::from(2);
     }
     enter_own_network(&words);
