@@ -82,6 +82,7 @@ fn a_newer_database_is_refused_and_left_as_it_was_with_its_log() {
     let before = files();
     let refusal = host.cli("daemon --gpus-from").arg(host.gpus_file()).fails(1);
     assert_says(&refusal, &["state.db was written by a newer gpushare", "run that version"]);
+    host.cli("daemon --unattended --gpus-from").arg(host.gpus_file()).fails(78);
     assert!(files() == before);
 }
 

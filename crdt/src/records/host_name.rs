@@ -2,7 +2,11 @@
 
 use crate::limits;
 
-/// Letters, digits, `-`, `_` and `.`, starting with a letter or digit: safe in host lists, shells and URLs.
+/// What [`is_host_name`] accepts, for whoever gave something else.
+pub const HOST_NAME_RULE: &str =
+    "at most 253 letters, digits, `-`, `_` and `.`, with a letter or digit first";
+
+/// Such a name is safe in host lists, shells and URLs.
 pub fn is_host_name(name: &str) -> bool {
     name.len() <= limits::HOST_NAME_BYTES
         && name.starts_with(|c: char| c.is_ascii_alphanumeric())

@@ -12,7 +12,7 @@ use gpushare_api::{
 };
 use gpushare_crdt::{
     LabId, SecretKey,
-    records::is_host_name,
+    records::{HOST_NAME_RULE, is_host_name},
     token::{Invite, Token},
 };
 use tokio::sync::mpsc;
@@ -131,10 +131,8 @@ fn with_what_up_left(folder: &Folder, options: Options) -> Result<Options, Failu
 
 fn check_name(name: &str) -> Result<(), Failure> {
     is_host_name(name).then_some(()).ok_or_else(|| {
-        FailureKind::Invalid.because(
-            format!("`{name}` cannot be a host's name"),
-            "give `--name` at most 253 letters, digits, `-`, `_` and `.`",
-        )
+        FailureKind::Invalid
+            .because(format!("`{name}` cannot be a host's name"), format!("give `--name` {HOST_NAME_RULE}"))
     })
 }
 

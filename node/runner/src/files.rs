@@ -113,7 +113,7 @@ impl RunFolder {
     }
 
     pub fn has_supervisor(&self) -> bool {
-        self.look().0
+        self.open_journal().map_or_else(|error| may_exist(&error), |(is_locked, _)| is_locked)
     }
 
     pub fn history(&self) -> History {
@@ -123,17 +123,23 @@ impl RunFolder {
     /// Whether it has a supervisor, and then its history, so that one that ends in between has left its last word.
     /// If that cannot be found out, as when descriptors have run out, it counts as having one.
     pub fn look(&self) -> (bool, History) {
-        let read = |journal: File| {
-            let is_locked = journal.try_lock_shared().is_err();
+        let read = |(is_locked, journal): (bool, File)| {
             let mut bytes = Vec::new();
             (&journal)
                 .read_to_end(&mut bytes)
                 .map(|_| (is_locked, History::of(&String::from_utf8_lossy(&bytes))))
         };
-        File::open(self.journal())
-            .and_then(read)
-            .unwrap_or_else(|error| (error.kind() != io::ErrorKind::NotFound, History::default()))
+        self.open_journal().and_then(read).unwrap_or_else(|error| (may_exist(&error), History::default()))
     }
+
+    /// With whether a supervisor has it locked.
+    fn open_journal(&self) -> io::Result<(bool, File)> {
+        File::open(self.journal()).map(|journal| (journal.try_lock_shared().is_err(), journal))
+    }
+}
+
+fn may_exist(error: &io::Error) -> bool {
+    error.kind() != io::ErrorKind::NotFound
 }
 
 impl History {

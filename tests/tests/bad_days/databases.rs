@@ -62,6 +62,10 @@ fn a_damaged_database_is_kept_and_nothing_is_granted_until_a_peer_has_given_the_
         });
         assert_eq!(holders(&host), ["alice"], "{how}");
     }
+    let findings = || host.cli("doctor --json").run().stdout;
+    assert_says(&findings(), &["found damaged", "state.db.damaged-"]);
+    files_called(&host, "state.db.damaged").iter().for_each(|file| fs::remove_file(file).unwrap());
+    assert!(!findings().contains("found damaged"));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use gpushare_crdt::{
     records::{LabRecord, Setting},
 };
 
-use super::{Caller, Handled, Next};
+use super::{Caller, Handled, Next, invalid};
 use crate::{limits, node::Node};
 
 pub(super) fn answered(answer: AdminAnswer) -> Next {
@@ -84,7 +84,7 @@ impl Node {
         {
             let cause =
                 format!("{} has the lab key, so it could lift any limit", self.view.roster().name(host));
-            return Err(FailureKind::Invalid.because(cause, "limit only hosts that never had the key"));
+            return invalid(cause, "limit only hosts that never had the key");
         }
         self.write_lab(
             hosts.into_iter().map(|host| LabRecord::Trust { host, users: users.clone() }).collect(),

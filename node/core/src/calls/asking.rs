@@ -10,17 +10,17 @@ use gpushare_crdt::{
 };
 use rand::RngExt;
 
-use super::{Caller, check_length, names::check_one_user};
+use super::{Caller, check_length, invalid, names::check_one_user};
 use crate::{node::Node, planner::suits};
 
 impl Node {
     /// The request that a call makes, if it is one that some host could ever grant.
     pub(super) fn understand(&mut self, caller: &Caller, reserve: &Reserve) -> Result<Request, Failure> {
         if let Some(pid) = reserve.adopt.filter(|_| caller.process.is_none()) {
-            return Err(FailureKind::Invalid.because(
+            return invalid(
                 format!("{pid} is no process of yours on this host"),
                 "`gpushare status --long` lists the processes on each GPU",
-            ));
+            );
         }
         let tether = reserve.tethered.then(|| tether_of(caller)).transpose()?;
         let is_command = reserve.tethered || reserve.job.is_some();
@@ -32,14 +32,13 @@ impl Node {
                 || needs.portion.inside.is_some()
                 || reserve.at.is_some())
         {
-            return Err(FailureKind::Invalid.because(
+            return invalid(
                 "`--preemptible` is for a command on whole cards that nobody else needs",
                 "leave out `--share`, `--in` and `--at`",
-            ));
+            );
         }
         if needs.portion.inside.is_some() && !is_command {
-            return Err(FailureKind::Invalid
-                .because("`--in` is for commands", "use it with `run`, `submit` or `shell`"));
+            return invalid("`--in` is for commands", "use it with `run`, `submit` or `shell`");
         }
         let length = match reserve.length {
             None | Some(Length::Open) if is_command => Length::Open,
@@ -50,14 +49,13 @@ impl Node {
             // A booking that starts late keeps its length.
             Some(Length::Until(until)) if let Some(at) = reserve.at => {
                 if until <= at {
-                    return Err(FailureKind::Invalid
-                        .because("it would end before it starts", "give a later `--until`"));
+                    return invalid("it would end before it starts", "give a later `--until`");
                 }
                 let seconds = until.millis_since(at).div_ceil(1000);
                 self.check_time_left(seconds).map(|()| Length::Seconds(seconds))?
             }
             Some(Length::Until(until)) if until <= self.now.wall => {
-                return Err(FailureKind::Invalid.because("that time has already passed", "give a later one"));
+                return invalid("that time has already passed", "give a later one");
             }
             Some(Length::Until(until)) => self
                 .check_time_left(until.millis_since(self.now.wall).div_ceil(1000))
@@ -66,8 +64,7 @@ impl Node {
         let name = reserve.name.as_deref().map(str::trim).filter(|name| !name.is_empty());
         check_length("the name", name.unwrap_or_default(), record_limits::LABEL_BYTES)?;
         if name.is_some_and(|name| name.eq_ignore_ascii_case("last")) {
-            return Err(FailureKind::Invalid
-                .because("`last` always means your latest request", "choose another name"));
+            return invalid("`last` always means your latest request", "choose another name");
         }
         let claim = Claim {
             user,
@@ -92,8 +89,7 @@ impl Node {
             self.understand_job(caller, &mut request, job)?;
         }
         if size > record_limits::RECORD_BYTES / if is_plain { 2 } else { 8 } {
-            return Err(FailureKind::Invalid
-                .because("the list of hosts and cards is too long", "name fewer, or use `--model`"));
+            return invalid("the list of hosts and cards is too long", "name fewer, or use `--model`");
         }
         Ok(request)
     }
@@ -136,14 +132,13 @@ impl Node {
     pub(super) fn check_time_left(&self, seconds: u64) -> Result<(), Failure> {
         let max = self.view.policy().number(policy::RESERVE_MAX);
         if seconds == 0 {
-            Err(FailureKind::Invalid
-                .because("a length of zero reserves nothing", "give one such as `--for 2h`"))
+            invalid("a length of zero reserves nothing", "give one such as `--for 2h`")
         } else if seconds > max {
             let (asked, max) = (words::duration(seconds), words::duration(max));
-            Err(FailureKind::Invalid.because(
+            invalid(
                 format!("that would be {asked}, and this lab allows {max} at a time (reserve.max)"),
                 "ask for less and extend it later",
-            ))
+            )
         } else {
             Ok(())
         }
@@ -164,10 +159,10 @@ impl Node {
             .transpose()?;
         let nodes = ask.nodes.filter(|&nodes| nodes != 1);
         if nodes.is_some_and(|nodes| !(1..=record_limits::NODES as u32).contains(&nodes)) {
-            return Err(FailureKind::Invalid.because(
+            return invalid(
                 format!("a request takes 1 to {} hosts", record_limits::NODES),
                 "give `--nodes` such a number",
-            ));
+            );
         }
         if only_here && hosts.is_empty() {
             hosts.push(HostChoice { host: self.me, cards: Vec::new() });
@@ -179,7 +174,7 @@ impl Node {
         }
         let count = match (ask.gpus, &hosts[..]) {
             (Some(0), _) => {
-                return Err(FailureKind::Invalid.because("that asks for no GPUs", "give `-g 1` or more"));
+                return invalid("that asks for no GPUs", "give `-g 1` or more");
             }
             (Some(count), _) => count,
             (None, [only]) => only.cards.len().max(1) as u32,
@@ -190,10 +185,10 @@ impl Node {
                 first.cards.len() as u32
             }
             (None, _) => {
-                return Err(FailureKind::Invalid.because(
+                return invalid(
                     "those cards are on several hosts, and a reservation is on one",
                     "add `--nodes N` to take them all, or `-g N` to take any N of them on one host",
-                ));
+                );
             }
         };
         let portion = Portion {
@@ -203,8 +198,7 @@ impl Node {
             inside,
         };
         if ask.share_mib == Some(0) {
-            return Err(FailureKind::Invalid
-                .because("a share of no memory holds nothing", "give one such as `--share 8G`"));
+            return invalid("a share of no memory holds nothing", "give one such as `--share 8G`");
         }
         let (model, mixed) = (model.map(String::from), ask.mixed || inside.is_some());
         let needs = Needs { count, hosts, model, min_memory_mib: ask.min_memory_mib, nodes, mixed, portion };
@@ -257,7 +251,7 @@ impl Node {
         } else {
             return Ok(());
         };
-        Err(FailureKind::Invalid.because(cause, next_step))
+        invalid(cause, next_step)
     }
 
     /// Refuses what no host could grant even if it were up and empty, naming the first need that rules all out.
@@ -322,7 +316,7 @@ impl Node {
                 look.into(),
             )
         };
-        Err(FailureKind::Invalid.because(cause, next_step))
+        invalid(cause, next_step)
     }
 }
 

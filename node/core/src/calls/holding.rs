@@ -6,7 +6,7 @@ use gpushare_crdt::{
     records::{CardRef, Claim, Grant, Kept, Record, Request, Topic},
 };
 
-use super::{Caller, Handled, Next};
+use super::{Caller, Handled, Next, invalid};
 use crate::{node::Node, notices::Reach, planner::Waiting};
 
 impl Node {
@@ -43,7 +43,7 @@ impl Node {
                 words::duration(longest),
                 policy::IDLE_KEEP_FOR
             );
-            return Err(FailureKind::Invalid.because(cause, "ask for less"));
+            return invalid(cause, "ask for less");
         } else if u64::from(times) >= most {
             let cause = format!(
                 "{id} has been kept {}, which is all that this lab allows ({})",

@@ -8,6 +8,7 @@ use gpushare_api::{
 };
 use gpushare_crdt::{HostId, records::HostChoice};
 
+use super::invalid;
 use crate::node::Node;
 
 impl Node {
@@ -18,18 +19,18 @@ impl Node {
         match roster.hosts_called(name)[..] {
             [host] => Ok(host),
             [] if let Some(refusal) = self.foreign_refusal(name) => Err(refusal),
-            [] => Err(FailureKind::Invalid.because(
+            [] => invalid(
                 format!(
                     "there is no host {} in this lab, which has {}",
                     quote(name),
                     words::list(&names(&roster.hosts().collect::<Vec<_>>()))
                 ),
                 "`gpushare hosts` lists them",
-            )),
-            ref several => Err(FailureKind::Invalid.because(
+            ),
+            ref several => invalid(
                 format!("{} could be {}", quote(name), words::choice(&names(several))),
                 "give the full name",
-            )),
+            ),
         }
     }
 
@@ -43,10 +44,8 @@ impl Node {
             [] if address.is_none() && ip.is_none() => {
                 self.find_host(peer.split_once(':').map_or(peer, |(name, _port)| name))
             }
-            [] => Err(FailureKind::Invalid
-                .because(format!("no member listens on {peer}"), "`gpushare hosts` lists their addresses")),
-            _ => Err(FailureKind::Invalid
-                .because(format!("several members listen on {peer}"), "give the host's name")),
+            [] => invalid(format!("no member listens on {peer}"), "`gpushare hosts` lists their addresses"),
+            _ => invalid(format!("several members listen on {peer}"), "give the host's name"),
         }
     }
 
@@ -54,7 +53,7 @@ impl Node {
     pub(super) fn find_cards(&self, list: &[HostCards]) -> Result<Vec<HostChoice>, Failure> {
         if list.len() > gpushare_crdt::limits::HOSTS_PER_REQUEST {
             let cause = format!("the list has more than {} hosts", gpushare_crdt::limits::HOSTS_PER_REQUEST);
-            return Err(FailureKind::Invalid.because(cause, "shorten it, or leave it out to mean any host"));
+            return invalid(cause, "shorten it, or leave it out to mean any host");
         }
         let mut choices: Vec<HostChoice> = Vec::new();
         for item in list {

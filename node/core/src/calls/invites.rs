@@ -7,7 +7,7 @@ use gpushare_api::{
 use gpushare_crdt::{
     HostId, SecretKey, Signed, Timestamp,
     limits::HOSTS,
-    records::{Certificate, Contact, is_host_name, is_same_host},
+    records::{Certificate, Contact, HOST_NAME_RULE, is_host_name, is_same_host},
     token::{Invite, Token},
 };
 use rand::RngExt;
@@ -69,7 +69,7 @@ impl Node {
             if !is_host_name(name) {
                 return invalid(
                     format!("{} cannot be a host's name", quote(name)),
-                    "use at most 253 letters, digits, `-`, `_` and `.`",
+                    format!("use {HOST_NAME_RULE}"),
                 );
             }
             if let Some(other) = names[..place].iter().find(|other| is_same_host(other, name)) {
@@ -88,7 +88,7 @@ impl Node {
     pub(super) fn expiry(&self, valid_seconds: u64) -> Result<Timestamp, Failure> {
         if !(1..=limits::VALID_SECONDS).contains(&valid_seconds) {
             let cause = format!("it can be valid for 1s to {}", words::duration(limits::VALID_SECONDS));
-            return Err(FailureKind::Invalid.because(cause, "give such a duration"));
+            return invalid(cause, "give such a duration");
         }
         Ok(self.now.wall.plus_seconds(valid_seconds))
     }

@@ -7,7 +7,7 @@ use gpushare_api::{
 };
 use gpushare_crdt::records::{Disabling, LabRecord, Record};
 
-use super::{Caller, names::check_one_user, passes::revocation_by_owner};
+use super::{Caller, invalid, names::check_one_user, passes::revocation_by_owner};
 use crate::{node::Node, view::Entry};
 
 impl Node {
@@ -15,10 +15,10 @@ impl Node {
         self.lab_key_for(caller, "disabling a user")?;
         check_one_user(&user)?;
         if user == "root" || user == caller.actor.user {
-            return Err(FailureKind::Invalid.because(
+            return invalid(
                 format!("{user} runs this lab, and cannot be disabled"),
                 "name the user who has left",
-            ));
+            );
         }
         let is_theirs = |entry: &Entry| entry.is_open() && entry.claim.user == user;
         let open = self

@@ -9,7 +9,7 @@ use gpushare_crdt::{
     records::{Cause, Outcome, Task},
 };
 
-use super::{Caller, Handled, Next, Wait};
+use super::{Caller, Handled, Next, Wait, invalid};
 use crate::{ArchiveFilter, Effect, limits, node::Node, view::Entry};
 
 /// Rows that the archive is asked for, to tell one match from several.
@@ -19,7 +19,7 @@ impl Node {
     pub(super) fn call_about(&mut self, caller: &Caller, id: &str, call: Call) -> Handled {
         let id = id.trim();
         if id.is_empty() {
-            return Err(FailureKind::Invalid.because("the ID is empty", "`gpushare queue` lists the IDs"));
+            return invalid("the ID is empty", "`gpushare queue` lists the IDs");
         }
         if let Some(key) = self.find_request(&caller.actor.user, id)? {
             return self.act_on(caller, key, call);

@@ -9,7 +9,7 @@ use gpushare_crdt::{
 };
 use rand::RngExt;
 
-use super::{Caller, check_length};
+use super::{Caller, check_length, invalid};
 use crate::{limits, node::Node, notices::Reach, occupancy::Condition};
 
 impl Node {
@@ -21,9 +21,7 @@ impl Node {
         reach: Reach,
     ) -> Result<Sent, Failure> {
         if text.trim().is_empty() {
-            return Err(
-                FailureKind::Invalid.because("the message is empty", "give its text after the recipient")
-            );
+            return invalid("the message is empty", "give its text after the recipient");
         }
         check_length("the message", &text, record_limits::MESSAGE_BYTES)?;
         let (to, about, recipient_known) = match to {
@@ -31,16 +29,13 @@ impl Node {
             Recipient::Cards(cards) => (self.users_of(&cards)?, Some(label(&cards)), true),
             Recipient::Name(name) if !is_user_name(&name) => {
                 let cause = format!("{} is not a user name", quote(&name));
-                return Err(
-                    FailureKind::Invalid.because(cause, "send to a user, a card such as gpu03:1, or @all")
-                );
+                return invalid(cause, "send to a user, a card such as gpu03:1, or @all");
             }
             Recipient::Name(name) if name == caller.actor.user || self.knows_user(&name) => {
                 (vec![name], None, true)
             }
             Recipient::Name(name) if ["all", "everyone"].contains(&name.to_ascii_lowercase().as_str()) => {
-                return Err(FailureKind::Invalid
-                    .because(format!("there is no user {name}"), "to write to everyone, use @all"));
+                return invalid(format!("there is no user {name}"), "to write to everyone, use @all");
             }
             Recipient::Name(name) if self.find_host(&name).is_ok() => {
                 (self.users_of(&[HostCards { host: name.clone(), cards: vec![] }])?, Some(name), true)

@@ -9,7 +9,7 @@ use gpushare_crdt::{
 use rand::RngExt;
 use url::{Host, Url};
 
-use super::{Caller, SENDER, check_length};
+use super::{Caller, SENDER, check_length, invalid};
 use crate::{Write, limits, may_post_to, node::Node, notices::Reach};
 
 impl Node {
@@ -129,9 +129,7 @@ fn checked_addresses(addresses: Vec<String>) -> Result<Vec<String>, Failure> {
     for address in addresses.iter().map(|address| address.trim()) {
         if !is_mail_address(address) || !address.contains('@') {
             let cause = format!("{} is not a mail address", quote(address));
-            return Err(
-                FailureKind::Invalid.because(cause, "write it like name@example.edu, in at most 254 bytes")
-            );
+            return invalid(cause, "write it like name@example.edu, in at most 254 bytes");
         }
         if !checked.iter().any(|other| other.eq_ignore_ascii_case(address)) {
             checked.push(address.into());

@@ -145,13 +145,10 @@ impl Node {
 
     fn dispatch(&mut self, caller: &Caller, peer: Option<String>, call: Call) -> Handled {
         if !is_user_name(&caller.actor.user) {
-            return Err(FailureKind::Invalid.because(
+            return invalid(
                 "that is not a user name",
                 "give one of at most 256 bytes, without control characters",
-            ));
-        }
-        if matches!(call, Call::Admin(AdminCall::GoOn)) && peer.is_none() {
-            return self.go_on(caller);
+            );
         }
         self.check_speaks_for(caller, &call)?;
         if let Some(peer) =
@@ -160,7 +157,8 @@ impl Node {
             self.check_may_pass_on(caller, peer, &call)?;
             return self.forward(peer, caller, call);
         }
-        if !self.is_serving() && (call.changes_something() || !self.view.roster().contains(self.me)) {
+        let needs_ledgers = call.changes_something() || !self.view.roster().contains(self.me);
+        if !self.is_serving() && needs_ledgers && !matches!(call, Call::Admin(AdminCall::GoOn)) {
             return Err(self.not_serving());
         }
         if self.is_serving() && !matches!(call, Call::Await { .. } | Call::Job(_)) {
@@ -273,7 +271,7 @@ impl Node {
             Call::Cancel { .. }
             | Call::Release { .. }
             | Call::Trust { .. }
-            | Call::Admin(AdminCall::Key(_))
+            | Call::Admin(AdminCall::Key(_) | AdminCall::GoOn)
             | Call::Rule { .. }
             | Call::Nudge { .. } => caller.actor.host_admin,
             _ => !call.changes_something(),
@@ -369,7 +367,6 @@ pub(crate) fn invalid<T>(cause: impl Into<String>, next_step: impl Into<String>)
 pub(crate) fn check_length(what: &str, text: &str, limit: usize) -> Result<(), Failure> {
     match text.len() {
         length if length <= limit => Ok(()),
-        length => Err(FailureKind::Invalid
-            .because(format!("{what} has {length} bytes, and the limit is {limit}"), "shorten it")),
+        length => invalid(format!("{what} has {length} bytes, and the limit is {limit}"), "shorten it"),
     }
 }

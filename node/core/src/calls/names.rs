@@ -1,8 +1,9 @@
 //! Which users and groups the lab has heard of, so that a client can catch a misspelt name.
 
-use gpushare_api::{Failure, FailureKind, policy, words::quote};
+use gpushare_api::{Failure, policy, words::quote};
 use gpushare_crdt::records::is_user_name;
 
+use super::invalid;
 use crate::node::Node;
 
 impl Node {
@@ -30,6 +31,5 @@ pub(super) fn check_one_user(name: &str) -> Result<(), Failure> {
         _ if name.starts_with('@') => "is a group, and this is for one user",
         _ => return Ok(()),
     };
-    Err(FailureKind::Invalid
-        .because(format!("{} {problem}", quote(name)), "give the name that they log in with"))
+    invalid(format!("{} {problem}", quote(name)), "give the name that they log in with")
 }

@@ -8,7 +8,7 @@ use gpushare_crdt::{
 };
 use rand::RngExt;
 
-use super::{Caller, check_length};
+use super::{Caller, check_length, invalid};
 use crate::{limits, node::Node};
 
 /// Members named in a pass. The laptop learns the rest from them.
@@ -171,8 +171,7 @@ impl Node {
                     .because(format!("you have no pass {} in force", quote(&prefix)), list));
             }
             _ => {
-                return Err(FailureKind::Invalid
-                    .because(format!("several passes start with {}", quote(&prefix)), list));
+                return invalid(format!("several passes start with {}", quote(&prefix)), list);
             }
         };
         self.write(revocation);

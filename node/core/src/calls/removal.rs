@@ -8,7 +8,7 @@ use gpushare_crdt::{
     records::{LabRecord, Record, Removal, Request, Stage, Topic},
 };
 
-use super::Caller;
+use super::{Caller, invalid};
 use crate::{node::Node, notices::Reach, view::Entry};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,10 +83,10 @@ impl Node {
         self.lab_key_for(caller, "removing a host")?;
         let named: Vec<HostId> = names.iter().map(|name| self.find_host(name)).collect::<Result<_, _>>()?;
         if named.contains(&self.me) {
-            return Err(FailureKind::Invalid.because(
+            return invalid(
                 format!("{} cannot remove itself", self.view.roster().name(self.me)),
                 "take the lab key to another member with `gpushare key backup` and `key restore`, and run it there",
-            ));
+            );
         }
         Ok(self.view.roster().hosts().filter(|host| named.contains(host)).collect())
     }

@@ -9,7 +9,7 @@ use gpushare_crdt::{
     records::{CardRule, HostChoice, Record, Request, Ruling, Subject, Terms, Topic, are_names},
 };
 
-use super::{Caller, check_length, names::check_one_user};
+use super::{Caller, check_length, invalid, names::check_one_user};
 use crate::{
     limits,
     node::Node,
@@ -68,10 +68,10 @@ impl Node {
         if terms.as_ref().is_some_and(|terms| {
             rule != CardRule::Drain && (terms.names.is_empty() || !are_names(&terms.names))
         }) {
-            return Err(FailureKind::Invalid.because(
+            return invalid(
                 format!("a rule names 1 to {} users or @groups", record_limits::NAMES),
                 "give them with commas between them",
-            ));
+            );
         }
         let mut subjects = Vec::new();
         for place in cards {
@@ -198,7 +198,7 @@ impl Node {
                 record_limits::NOTE_BYTES,
             )?;
             if terms.is_over(terms.from.unwrap_or_default().max(self.now.wall)) {
-                return Err(FailureKind::Invalid.because("it would end before it starts", "give a later end"));
+                return invalid("it would end before it starts", "give a later end");
             } else if self.view.host(self.me).map_or(0, |own| own.rulings.len()) + subjects.len()
                 > limits::RULINGS
             {

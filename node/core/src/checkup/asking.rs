@@ -13,7 +13,7 @@ use gpushare_crdt::{HostId, Timestamp, encoding, ledger::Rejection, records::is_
 
 use super::{CheckupMessage, Facts, Heard, HostFacts, LabFacts, Question, Ticket, diagnose, limits};
 use crate::{
-    calls::{Caller, Handled},
+    calls::{Caller, Handled, invalid},
     node::Node,
 };
 
@@ -45,7 +45,7 @@ impl Node {
                 limits::FOLDERS,
                 limits::PATH_BYTES
             );
-            return Err(FailureKind::Invalid.because(cause, "run it from another folder"));
+            return invalid(cause, "run it from another folder");
         }
         self.count_checkup(user)?;
         let may_look = caller.may_execute && self.view.runs(self.me).serves(user);

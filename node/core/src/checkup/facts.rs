@@ -90,6 +90,8 @@ pub enum Role {
     /// The host's key, or the database with jobs' environments.
     Secret,
     Device,
+    /// A database, or its log, that the daemon found damaged and kept.
+    SetAside,
     #[serde(other)]
     Other,
 }

@@ -14,7 +14,7 @@ use gpushare_crdt::{
 use super::{ForeignOrder, limits, listings::Listing};
 use crate::{
     Effect,
-    calls::{Caller, Handled, check_length},
+    calls::{Caller, Handled, check_length, invalid},
     node::Node,
 };
 
@@ -91,8 +91,7 @@ impl Node {
                 return Err(ambiguous(&place.host, &[name, &self.view.roster().name(member)]));
             }
         };
-        Err(FailureKind::Invalid
-            .because(format!("{name} is managed by {scheduler}, which {problem}"), next_step))
+        invalid(format!("{name} is managed by {scheduler}, which {problem}"), next_step)
     }
 
     /// One that lists all of them and can be reached, and at best one that can see them.
@@ -114,8 +113,7 @@ impl Node {
                     format!("try again when it is up, or use {scheduler}'s own commands"),
                 ))
             }
-            None => Err(FailureKind::Invalid
-                .because("those hosts belong to different clusters", "name one cluster's hosts at a time")),
+            None => invalid("those hosts belong to different clusters", "name one cluster's hosts at a time"),
         }
     }
 
@@ -158,7 +156,7 @@ impl Node {
         hosts.dedup();
         // Some schedulers take no host to mean all of them.
         match hosts.is_empty() {
-            true => Err(FailureKind::Invalid.because("that names no host", "name one")),
+            true => invalid("that names no host", "name one"),
             false => Ok(call),
         }
     }

@@ -18,6 +18,7 @@ use nix::{
 use crate::{
     config,
     folder::{DATABASE, HOST_KEY, LAB_KEY, lock_holder},
+    store::latest_set_aside,
 };
 
 const LIBRARY: &str = "libnvidia-ml.so";
@@ -61,6 +62,7 @@ pub fn look(folder: &Path) -> MachineFacts {
         files: own
             .into_iter()
             .chain(devices().map(|path| (Role::Device, path)))
+            .chain(latest_set_aside(folder).map(|path| (Role::SetAside, path)))
             .filter_map(described)
             .collect(),
         cards_on_bus: entries("/sys/bus/pci/devices").filter(|device| is_nvidia_card(device)).count() as u32,

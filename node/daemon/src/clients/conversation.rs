@@ -85,6 +85,7 @@ pub async fn serve(
     }
 }
 
+/// Takes the reply, so that a large one is freed before a slow client has read its line.
 fn into_line(reply: Reply) -> io::Result<Vec<u8>> {
     to_line(&reply)
 }

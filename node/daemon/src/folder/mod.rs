@@ -254,8 +254,9 @@ pub(crate) fn unusable(path: &Path, error: &dyn std::fmt::Display) -> Failure {
     )
 }
 
+/// `Forbidden`, so that a service manager does not try again.
 pub(crate) fn written_by_newer(path: &Path) -> Failure {
-    FailureKind::Failed.because(
+    FailureKind::Forbidden.because(
         format!("{} was written by a newer gpushare", path.display()),
         "run that version or a later one",
     )

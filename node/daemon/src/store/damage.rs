@@ -57,9 +57,21 @@ pub(super) fn is_emptied(path: &Path) -> bool {
     fs::metadata(path).map_or_else(|_| beside(path, "-wal").exists(), |found| found.len() == 0)
 }
 
+const KEPT_AS: &str = "damaged-";
+
 /// It says when the damage was found.
 pub(super) fn name_to_keep(path: &Path) -> PathBuf {
-    path.with_added_extension(format!("damaged-{}", clock::now().wall.millis()))
+    path.with_added_extension(format!("{KEPT_AS}{}", clock::now().wall.millis()))
+}
+
+/// Of the files in a daemon's folder that [`name_to_keep`] has named.
+pub fn latest_set_aside(folder: &Path) -> Option<PathBuf> {
+    let dated = fs::read_dir(folder).ok()?.flatten().filter_map(|entry| {
+        let path = entry.path();
+        let found_at: i64 = path.extension()?.to_str()?.strip_prefix(KEPT_AS)?.parse().ok()?;
+        Some((found_at, path))
+    });
+    dated.max().map(|(_, path)| path)
 }
 
 /// With its side files. Gives whether there was any.

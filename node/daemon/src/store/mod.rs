@@ -21,7 +21,7 @@ use rusqlite::{
     Connection, config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE as NO_CHECKPOINT_ON_CLOSE, params,
 };
 
-pub use self::damage::is_damage;
+pub use self::damage::{is_damage, latest_set_aside};
 use self::{damage::Outside, progress::Progress};
 use crate::folder::{private, unusable, written_by_newer};
 

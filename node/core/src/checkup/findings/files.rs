@@ -111,6 +111,7 @@ pub(super) fn disks(lab: &LabFacts, found: &mut Findings) {
             found.problem(Disk, host, text, "look for disk errors in `dmesg` there");
             continue;
         };
+        damaged_databases(host, machine, found);
         let folder = &machine.folder;
         let room = |mib| format!("{folder} has only {} free", words::size(mib));
         match (&machine.write_error, machine.free_mib) {
@@ -137,5 +138,16 @@ pub(super) fn disks(lab: &LabFacts, found: &mut Findings) {
     if let Some(least) = lab.machines().filter_map(|(_, machine)| machine.free_mib).min() {
         let text = format!("the daemon's folder has at least {} free", words::size(least));
         found.ok(Disk, lab.machines().map(|(host, _)| host), text);
+    }
+}
+
+fn damaged_databases(host: &HostFacts, machine: &MachineFacts, found: &mut Findings) {
+    for file in machine.files.iter().filter(|file| file.role == Role::SetAside) {
+        found.warning(
+            Disk,
+            host,
+            format!("the database was once found damaged, and what was left of it is kept as {}", file.path),
+            "look for disk errors in `dmesg` there, and then delete the files with `damaged` in their names",
+        );
     }
 }
