@@ -11,8 +11,10 @@ use gpushare_sim::{
 
 const SEEDS: Range<u64> = 0..300;
 /// Seeds that have shown a fault, in the core or in a check.
-const ONCE_FAILED: [u64; 18] =
-    [21, 22, 113, 114, 194, 212, 347, 364, 604, 613, 750, 980, 1005, 1470, 1509, 1515, 2115, 2976];
+const ONCE_FAILED: &[u64] = &[
+    21, 22, 113, 114, 194, 212, 347, 364, 604, 613, 750, 980, 1005, 1470, 1509, 1515, 2115, 2976, 3129, 4188,
+    5055, 6411, 7404, 7572, 7641, 7736, 10960, 12360,
+];
 
 #[test]
 fn no_seed_breaks_a_promise() {
@@ -37,7 +39,7 @@ fn no_seed_breaks_a_promise() {
 
 #[test]
 fn seeds_that_once_failed_pass() {
-    for seed in ONCE_FAILED {
+    for &seed in ONCE_FAILED {
         assert_eq!(play(&Script::from_seed(seed, None)).verdict, Ok(()), "seed {seed}");
     }
 }

@@ -100,6 +100,8 @@ pub const RUSH_HELD: usize = 64;
 pub const RESEND: u64 = 250;
 /// How long an offer sets GPUs aside. It is longer after offers that went unanswered.
 pub const OFFER: u64 = 2000;
+/// After this many, an offer that waits for a request's other hosts may give way to the next in line.
+pub const OFFER_RENEWALS: u32 = 4;
 /// How long a host may take to check a job's account, folder and program, and how long it is then left out.
 pub const JOB_CHECK: u64 = 20_000;
 pub const UNCHECKED: u64 = 60_000;

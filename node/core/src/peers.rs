@@ -27,6 +27,8 @@ pub(crate) struct Peer {
     pub hears: Option<Epoch>,
     /// How far its wall clock is ahead of this host's.
     pub skew_ms: i64,
+    /// The same by its latest heartbeat alone.
+    pub seemed_ahead_ms: Option<i64>,
     pub sample: Option<Box<(Signed<Sample>, Sample)>>,
 }
 

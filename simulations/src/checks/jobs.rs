@@ -269,7 +269,9 @@ impl Judge {
 
     pub(super) fn job_shown(&self, job: &Job, shown: &Reservation) -> Verdict {
         let (order, name) = (&job.order, &job.order.name);
-        if self.is_ended_by_removal(order.on, shown) {
+        let outer = self.leases.iter().filter(|lease| order.inside.as_ref() == Some(&lease.name));
+        let mut needed = order.on.into_iter().chain(outer.map(|lease| Host(lease.host)));
+        if needed.any(|host| self.is_ended_by_removal(Some(host), shown)) {
             return Ok(());
         }
         require(shown.ended_by.as_ref().is_none_or(|by| *by == order.user), Promise::MembersOnly, || {

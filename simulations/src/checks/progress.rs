@@ -144,7 +144,11 @@ impl Picture {
                 .map(|gpu| format!("{}:{} {:?} {:?}", host.name, gpu.card.index, host.state, gpu.holders))
         });
         let queue = self.queue.iter().map(|item| {
-            format!("{:?} {} {:?} {:?} {:?}", item.id, item.user, item.state, item.gpus, item.note)
+            // A booking's time is on its keeper's clock, which nobody can read once that host is dead.
+            let is_unknowable =
+                self.has_had_wrong_clock && item.booked_for.is_some() && !self.is_up(&item.keeper);
+            let terms = (item.state == State::Active || !is_unknowable).then_some((item.state, &item.gpus));
+            format!("{:?} {} {terms:?} {:?}", item.id, item.user, item.note)
         });
         gpus.chain(queue).collect()
     }

@@ -267,7 +267,9 @@ impl Node {
                 grace_s: self.grace_seconds(grant),
             })
         } else if self.view.cancel_of(entry).is_some() {
-            Some(Reason::Cancelling { host: name(entry.in_doubt_with().unwrap_or(entry.authority())) })
+            // Only the keeper can end what is in doubt, so while it is away the wait is for it.
+            let in_doubt_with = entry.in_doubt_with().filter(|_| self.is_up(entry.key.keeper));
+            Some(Reason::Cancelling { host: name(in_doubt_with.unwrap_or(entry.authority())) })
         } else if let Some((host, grant)) = entry.grant {
             (grant.term.is_some() && self.planned_end(host, grant).is_none()).then_some(Reason::Overrun)
         } else {

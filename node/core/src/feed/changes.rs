@@ -20,6 +20,8 @@ pub(super) struct SeenRequest {
     state: State,
     submitted: Timestamp,
     terms: u64,
+    /// It is `booked` or `queued` by the clocks alone.
+    is_waiting_booking: bool,
 }
 
 /// All that is worth an event when it changes.
@@ -38,8 +40,15 @@ impl Node {
             state: record.state,
             submitted: record.submitted,
             terms: terms(&record),
+            is_waiting_booking: record.booked_for.is_some()
+                && matches!(record.state, State::Booked | State::Queued),
         };
+        let booked_for = record.starts.filter(|_| record.state == State::Booked);
+        let booking_at = booked_for.map(|starts| {
+            self.now.uptime + self.local_time(entry.key.keeper, starts).millis_since(self.now.wall)
+        });
         let last = self.feed.log.as_mut().and_then(|log| {
+            log.booking_at = log.booking_at.into_iter().chain(booking_at).min();
             // A grant to a deputy's copy may have been seen before the copy, which says whose it is.
             let stray = (keeper != key.keeper).then(|| log.requests.remove(&key)).flatten();
             let filed = log.requests.insert(RequestKey { keeper, ..key }, seen);
@@ -78,7 +87,7 @@ impl Node {
     pub(super) fn log_bookings(&mut self) {
         let seen = self.feed.log.iter().flat_map(|log| log.requests.values());
         let booked: Vec<RequestKey> =
-            seen.filter(|seen| seen.state == State::Booked).map(|seen| seen.key).collect();
+            seen.filter(|seen| seen.is_waiting_booking).map(|seen| seen.key).collect();
         booked.into_iter().for_each(|key| self.log_request(key));
     }
 

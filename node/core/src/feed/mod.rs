@@ -36,6 +36,8 @@ struct Log {
     samples_asked_at: Option<u64>,
     /// The number of events that have left `events`.
     dropped: u64,
+    /// When the next booking's time comes.
+    booking_at: Option<u64>,
     events: VecDeque<Logged>,
     // How things stood at the last event about them.
     hosts: BTreeMap<HostId, changes::SeenHost>,
@@ -120,6 +122,13 @@ impl Node {
     }
 
     pub(crate) fn poll_feed(&mut self) {
+        let uptime = self.now.uptime;
+        if self.feed.log.as_mut().and_then(|log| log.booking_at.take_if(|at| *at <= uptime)).is_some() {
+            self.log_bookings();
+        }
+        if let Some(at) = self.feed.log.as_ref().and_then(|log| log.booking_at) {
+            self.wake_by(at);
+        }
         let Some(mut watch) = self.feed.watch.take() else { return };
         let up = self.hosts_up();
         if watch.has_changed || watch.up != up {
@@ -129,7 +138,7 @@ impl Node {
         self.feed.watch = Some(watch);
     }
 
-    /// Bookings and drains begin with time alone.
+    /// Drains begin with time alone, and a clock may have moved a booking.
     pub(crate) fn do_round_for_feed(&mut self) {
         let uptime = self.now.uptime;
         self.feed.log.take_if(|log| log.asked_at + limits::EVENT_KEPT < uptime);

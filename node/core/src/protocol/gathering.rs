@@ -84,6 +84,9 @@ impl Node {
     }
 
     pub(super) fn on_refuse(&mut self, from: HostId, id: RequestId, offer: OfferId, cause: Refusal) {
+        if let Some(gathered) = self.keeper.gathered.get_mut(&id) {
+            gathered.retain(|(part, _)| (part.host, part.offer) != (from, offer));
+        }
         let Some(request) = self.own_request(id).filter(|request| request.is_bound_to(from, offer)) else {
             return;
         };

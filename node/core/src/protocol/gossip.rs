@@ -124,10 +124,13 @@ impl Node {
             return;
         }
         let is_first_sight = !was_heard || heartbeat.boot != peer.boot;
+        // A heartbeat that was held up looks like a clock that is behind, so that takes two to show.
+        let seems_ahead = heartbeat.wall.millis() - self.now.wall.millis();
+        let before = peer.seemed_ahead_ms.replace(seems_ahead).filter(|_| heartbeat.boot == peer.boot);
+        let skew = before.map_or(seems_ahead, |before| before.max(seems_ahead));
         (peer.boot, peer.serial) = (heartbeat.boot, heartbeat.serial);
         (peer.uptime, peer.hears) = (heartbeat.uptime, heartbeat.hears);
         (peer.heard_at, peer.last_news, peer.relayed) = (Some(self.now.uptime), Some(self.now.uptime), None);
-        let skew = heartbeat.wall.millis() - self.now.wall.millis();
         peer.skew_ms = if skew.unsigned_abs() < CLOCKS_AGREE { 0 } else { skew };
         peer.sample.take_if(|held| held.1.boot != heartbeat.boot);
         peer.ledger = heartbeat.mine;

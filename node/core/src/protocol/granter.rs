@@ -19,18 +19,19 @@ use crate::{
 pub(crate) struct Offer {
     pub request: RequestKey,
     pub cards: Vec<CardRef>,
-    lapses_at: u64,
-    resend_at: u64,
+    pub(super) lapses_at: u64,
+    pub(super) resend_at: u64,
+    pub(super) renewals: u32,
     /// The accept has come, and the grant waits for the keeper's ledger to show the binding.
-    accepted: bool,
+    pub(super) accepted: bool,
     /// The keeper has answered, and is waiting for other hosts.
-    noted: bool,
+    pub(super) noted: bool,
     /// A job's check, once its command has come.
-    check: Option<Check>,
+    pub(super) check: Option<Check>,
 }
 
 #[derive(Clone, Debug)]
-struct Check {
+pub(super) struct Check {
     attempt: Attempt,
     /// Once it has passed: a free port, if the job needs one.
     passed: Option<Option<u16>>,
@@ -107,6 +108,10 @@ impl Node {
             if !is_wanted {
                 self.withdraw(id);
             } else if self.is_due(offer.lapses_at) {
+                if self.awaits_other_hosts(id, &offer) {
+                    self.replan = true;
+                    continue;
+                }
                 if is_checking {
                     self.refuse(id, Refusal::Unfit(Obstacle::Unchecked));
                     continue;
@@ -177,6 +182,7 @@ impl Node {
 
     /// Makes the offers, and for its own requests the grants, that the plan gives to this host.
     fn act_on_plan(&mut self) {
+        let mut laid_down = self.lay_down_offers();
         let is_worth_a_plan = self.view.line().next().is_some() && self.has_spare_card();
         let plan =
             if is_worth_a_plan { self.plan(self.line(), Depth::StartsOn(self.me)) } else { Plan::default() };
@@ -191,12 +197,15 @@ impl Node {
             };
             let crowding = if placement.displaces { Some(cards.clone()) } else { self.crowding(key) };
             if crowding.is_none() && cards.iter().all(|card| self.hardware.is_checked(&card.uuid)) {
-                self.offer(key, cards);
+                if !self.renew(&mut laid_down, key, &cards) {
+                    self.offer(key, cards);
+                }
             } else {
                 self.preempt(&crowding.unwrap_or_default());
                 self.granter.left_to_others.extend(left_before.get(&key).map(|&until| (key, until)));
             }
         }
+        self.withdraw_unrenewed(laid_down);
         self.offer_inside_reservations();
         self.granter.replan_at = self
             .granter
@@ -234,11 +243,20 @@ impl Node {
         self.send(request.keeper, Message::Offer { request: request.id, offer: id, cards: cards.clone() });
         self.granter.offers.insert(
             id,
-            Offer { request, cards, lapses_at, resend_at, accepted: false, noted: false, check: None },
+            Offer {
+                request,
+                cards,
+                lapses_at,
+                resend_at,
+                renewals: 0,
+                accepted: false,
+                noted: false,
+                check: None,
+            },
         );
     }
 
-    fn is_bound_to(&self, offer: OfferId, request: RequestKey) -> bool {
+    pub(super) fn is_bound_to(&self, offer: OfferId, request: RequestKey) -> bool {
         self.view.request(request).is_some_and(|request| request.is_bound_to(self.me, offer))
     }
 

@@ -13,6 +13,7 @@ mod parts;
 mod promising;
 mod reclaim;
 mod recovery;
+mod renewal;
 mod replication;
 mod rotation;
 mod rush;
