@@ -94,4 +94,7 @@ pub struct Exit {
     pub status: Option<i32>,
     pub cause: Option<Cause>,
     pub usage: Usage,
+    /// Its supervisor saw it end, and had not told it to stop.
+    #[serde(default)]
+    pub was_unprompted: bool,
 }

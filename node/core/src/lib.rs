@@ -35,4 +35,4 @@ pub use job_io::*;
 pub use message::*;
 pub use node::Node;
 pub use notice_io::*;
-pub use protocol::NO_COPY_LEFT;
+pub use protocol::{NO_COPY_LEFT, NO_LONGER_A_MEMBER};

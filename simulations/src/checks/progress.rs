@@ -52,8 +52,10 @@ impl Picture {
     fn can_finish(&self, request: &Reservation) -> bool {
         let has_hosts = self.up().filter(|host| Self::could_hold(host, request)).count() as u32
             >= request.asked.nodes.unwrap_or(1);
-        let has_keeper =
-            self.is_up(&request.keeper) || self.deputized.contains(name_in(request.note.as_deref()));
+        // A removal voids the request that a deputy would copy.
+        let has_deputy = self.deputized.contains(name_in(request.note.as_deref()))
+            && self.status.hosts.iter().any(|host| host.name == request.keeper);
+        let has_keeper = self.is_up(&request.keeper) || has_deputy;
         let runs_on_survivors = request.gpus.iter().all(|gpu| self.is_up(&gpu.host));
         let is_single = request.array.is_none() && request.asked.nodes.is_none();
         let may_move = is_single

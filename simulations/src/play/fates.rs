@@ -165,6 +165,15 @@ impl Stage<'_> {
         Ok(())
     }
 
+    /// A host says that it has gone with its admitter, and root takes its word.
+    pub(super) fn on_left_out(&mut self, host: usize) -> Verdict {
+        if !self.may_be_removed(host) {
+            return Err(Promise::NoHeadNode.broken(format!("{} takes itself for no member", Host(host))));
+        }
+        self.retire(host);
+        Ok(())
+    }
+
     pub(super) fn may_be_removed(&self, host: usize) -> bool {
         self.fates.removed.contains(&host)
     }

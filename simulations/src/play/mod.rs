@@ -238,6 +238,8 @@ impl Stage<'_> {
                 if text.starts_with(gpushare_core::NO_COPY_LEFT) {
                     self.tell(format!("root tells {} to go on", Host(host)));
                     self.world.call(host, root(), None, Call::Admin(AdminCall::GoOn));
+                } else if text.starts_with(gpushare_core::NO_LONGER_A_MEMBER) {
+                    self.on_left_out(host)?;
                 }
             }
             Observation::Spinning(host) => {

@@ -24,6 +24,7 @@ enum Life {
     Checked,
     Running {
         pid: u32,
+        is_stopping: bool,
     },
     /// With `is_synced`, since no daemon heard it, its word survives a power loss.
     Ended {
@@ -70,9 +71,10 @@ impl World {
                 self.give(host, Input::Job(JobNews::Ended { offer: attempt.offer, exit }));
             }
             JobOrder::Stop { attempt, .. } => {
-                if let Some(Supervisor { life: Life::Running { pid }, .. }) =
-                    machine.supervisors.get(&attempt.offer)
+                if let Some(Supervisor { life: Life::Running { pid, is_stopping }, .. }) =
+                    machine.supervisors.get_mut(&attempt.offer)
                 {
+                    *is_stopping = true;
                     self.observations.push_back(Observation::StopJob { pid: *pid });
                 }
             }
@@ -96,7 +98,7 @@ impl World {
     fn start_job(&mut self, host: usize, offer: OfferId, go: Box<Go>) {
         let pid = self.start_process(host);
         if let Some(supervisor) = self.hosts[host].supervisors.get_mut(&offer) {
-            supervisor.life = Life::Running { pid };
+            supervisor.life = Life::Running { pid, is_stopping: false };
             self.observations.push_back(Observation::JobStarted {
                 host,
                 pid,
@@ -110,10 +112,12 @@ impl World {
     pub fn end_job(&mut self, host: usize, pid: u32, status: i32) {
         self.end_process(host, pid);
         let machine = &mut self.hosts[host];
-        let running = machine.supervisors.iter_mut().find(|(_, known)| known.life == Life::Running { pid });
+        let is_it = |life: &Life| matches!(*life, Life::Running { pid: running, .. } if running == pid);
+        let running = machine.supervisors.iter_mut().find(|(_, known)| is_it(&known.life));
         let Some((&offer, supervisor)) = running else { return };
         let is_heard = machine.daemon.as_mut().is_some_and(|daemon| daemon.followed.remove(&offer));
-        let exit = Exit { status: Some(status), ..Exit::default() };
+        let was_unprompted = matches!(supervisor.life, Life::Running { is_stopping: false, .. });
+        let exit = Exit { status: Some(status), was_unprompted, ..Exit::default() };
         supervisor.life = Life::Ended { exit: exit.clone(), is_synced: !is_heard };
         if is_heard {
             self.give(host, Input::Job(JobNews::Ended { offer, exit }));

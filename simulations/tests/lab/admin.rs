@@ -1,11 +1,12 @@
 //! Invites for many, removals, leavers and new lab keys, over a bad network and through crashes.
 
 use gpushare_api::{
-    Answer, Ask, Call, FailureKind, HostCards, Reply, Reservation, Reserve, State, Status,
+    Answer, Ask, Call, FailureKind, HostCards, Reason, Reply, Reservation, Reserve, State, Status,
+    Submission,
     admin::{AdminAnswer, AdminCall, KeyCall, KeyStatus},
     policy,
 };
-use gpushare_core::Tuning;
+use gpushare_core::{NO_LONGER_A_MEMBER, Tuning};
 use gpushare_crdt::records::{Actor, CardRule, Length, Outcome, Setting, Terms};
 use gpushare_sim::world::{Database, Observation, Weather, World, invite_in, root, user};
 use rand::{RngExt, SeedableRng};
@@ -197,6 +198,42 @@ fn a_removal_waits_for_work_moves_what_it_can_and_keeps_the_hosts_orders() {
             .contains(&format!("Ended by that, so ask again if you still need them: {}", pinned.id.unwrap()))
     );
     assert_eq!(status(&mut world, 1).rules.iter().map(|rule| &*rule.host).collect::<Vec<_>>(), ["gpu02"]);
+}
+
+#[test]
+fn a_newcomer_whose_admitter_is_removed_unawares_says_that_it_is_no_member() {
+    let mut world = lab(6, 3, 2);
+    let line = invite(&mut world, 0, &[], None);
+    world.network.sides = vec![true, false, false];
+    join(&mut world, 2, &line);
+    world.run_for(SETTLED);
+    assert_eq!(status(&mut world, 2).warnings, [""; 0]);
+    world.crash(1, true);
+    ask(&mut world, 0, root(), Call::Remove { hosts: vec!["gpu02".into()], lost: true }).unwrap();
+    world.network.sides.clear();
+    world.run_for(SETTLED);
+
+    let warnings = status(&mut world, 2).warnings.concat();
+    assert!(warnings.starts_with(NO_LONGER_A_MEMBER) && warnings.contains("through gpu02"), "{warnings}");
+    assert_eq!(status(&mut world, 0).hosts.len(), 1);
+}
+
+#[test]
+fn a_job_that_loses_its_keeper_and_a_part_to_a_removal_is_stopped_and_not_said_to_run_again() {
+    let mut world = lab(7, 3, 3);
+    let job = Submission { requeue: true, ..crate::submission() };
+    let mut on_two = Reserve { job: Some(Box::new(job)), ..gpus(1, &["gpu02", "gpu03"]) };
+    on_two.ask.nodes = Some(2);
+    let job = reserve(&mut world, 2, "ann", on_two);
+    world.run_for(SETTLED);
+    assert_eq!(show(&mut world, 0, &job).state, State::Active);
+
+    world.crash(2, true);
+    ask(&mut world, 0, root(), Call::Remove { hosts: vec!["gpu03".into()], lost: true }).unwrap();
+    world.run_for(SETTLED);
+    assert!(matches!(show(&mut world, 0, &job).reason, Some(Reason::Stopping { .. })));
+    let told = inbox(&mut world, "ann").concat();
+    assert!(told.contains("Ended by that") && !told.contains("run again"), "{told}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpushare_api::{Answer, Ask, Call, Command, HostCards, OsText, Reservation, Reserve, Submission};
+use gpushare_api::{Answer, Ask, Call, HostCards, Reservation, Reserve};
 use gpushare_core::Tuning;
 use gpushare_crdt::{
     RequestId,
@@ -63,9 +63,7 @@ impl Lab {
     }
 
     fn submit(&mut self, jobs: usize, apart_ms: u64) {
-        let command =
-            Command { words: vec![OsText::of("true")], folder: OsText::of("/"), ..Command::default() };
-        let job = Some(Box::new(Submission { command, ..Submission::default() }));
+        let job = Some(Box::new(crate::submission()));
         for _ in 0..jobs {
             self.ask(
                 Call::Reserve(Reserve { job: job.clone(), ask: on(&OTHERS, 1), ..Reserve::default() }),

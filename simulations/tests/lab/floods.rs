@@ -1,7 +1,7 @@
 //! A member whose ledger grows too fast, and a user who sends too much through a peer.
 
-use gpushare_api::{Answer, Ask, Call, HostCards, Reserve};
-use gpushare_core::{Message, Tuning, limits};
+use gpushare_api::{Answer, Call};
+use gpushare_core::{Message, limits};
 use gpushare_crdt::{
     Epoch, Position,
     ledger::Writer,
@@ -9,30 +9,11 @@ use gpushare_crdt::{
 };
 use gpushare_sim::world::{Observation, World, user};
 
-fn lab(hosts: usize) -> World {
-    let mut world = World::new(1, &vec![1; hosts], Tuning::default());
-    world.form_lab(hosts);
-    world.run_for(3000);
-    world
-}
-
-fn card_of(host: &str) -> Call {
-    let hosts = vec![HostCards { host: host.into(), cards: Vec::new() }];
-    Call::Reserve(Reserve { ask: Ask { hosts, ..Ask::default() }, ..Reserve::default() })
-}
-
-fn answer(world: &mut World, host: usize, call: Call) -> Answer {
-    let (asked, until) = (world.call(host, user("ann"), None, call), world.now + 100);
-    let reply = std::iter::from_fn(|| world.observe(until)).find_map(|seen| match seen {
-        Observation::Reply { id, reply } if id == asked => reply,
-        _ => None,
-    });
-    reply.expect("it is answered at once").unwrap()
-}
+use crate::{answer, card_of, small_lab};
 
 #[test]
 fn a_ledger_that_grows_too_fast_waits_and_holds_up_no_other() {
-    let mut world = lab(3);
+    let mut world = small_lab(3);
     world.crash(2, false);
     let (key, flooder, lab) = (world.hosts[2].key.clone(), world.hosts[2].id, world.lab);
     let lineage = {
@@ -63,7 +44,7 @@ fn a_ledger_that_grows_too_fast_waits_and_holds_up_no_other() {
 
 #[test]
 fn a_users_forwarded_calls_go_a_few_at_a_time_and_anothers_pass_them() {
-    let mut world = lab(2);
+    let mut world = small_lab(2);
     world.is_tapped = true;
     for name in ["eve"; 500].into_iter().chain(["ann"]) {
         world.call(0, user(name), None, card_of("gpu02"));

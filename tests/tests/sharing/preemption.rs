@@ -23,6 +23,19 @@ fn a_preemptible_job_leaves_on_its_signal_and_runs_again_later() {
 }
 
 #[test]
+fn a_stop_that_finds_a_job_over_leaves_its_outcome() {
+    let [first, mut second] = Lab::new().hosts(1);
+    let job = start_job(&first, "--preemptible --host gpu02", "echo $$ > pid; pause");
+    let pid = holds(&first, "pid", "\n");
+    second.kill();
+    resume(&first);
+    eventually("the job has finished", || !is_alive(pid.trim()));
+    first.cli("cancel").arg(&job).run();
+    second.restart();
+    assert_eq!(once("ended", &first, &job)["outcome"], "completed");
+}
+
+#[test]
 fn one_that_ignores_the_signal_is_killed_after_the_grace() {
     let host = one_host(1, &["preempt.grace 2s", "jobs.grace 1h"]);
     let job = start_job(&host, "--preemptible", "trap '' TERM; echo $$ > pid; pause");

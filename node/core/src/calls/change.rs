@@ -36,7 +36,7 @@ impl Node {
             Call::Release { .. } => return self.end(caller, key, true),
             Call::Cancel { .. } => return self.end(caller, key, false),
             Call::Finish { exit_code, usage, .. } => {
-                return self.finish(caller, key, Exit { status: exit_code, cause: None, usage });
+                return self.finish(caller, key, Exit { status: exit_code, usage, ..Exit::default() });
             }
             // The host that this goes to may read a name or `last` differently.
             Call::Extend { seconds, .. } => Call::Extend { id, seconds },

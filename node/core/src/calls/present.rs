@@ -257,6 +257,16 @@ impl Node {
         }
     }
 
+    fn cancel_waits_for(&self, entry: &Entry) -> HostId {
+        let host_of = |task: &Entry| task.in_doubt_with().or(task.grant.map(|(host, _)| host));
+        let silent_with_a_task =
+            || self.tasks_of(entry).iter().filter_map(host_of).find(|&host| !self.is_up(host));
+        // Only the keeper can end what is in doubt, or an array, so while it is away the wait is for it.
+        let other =
+            entry.in_doubt_with().or_else(silent_with_a_task).filter(|_| self.is_up(entry.key.keeper));
+        other.unwrap_or(entry.authority())
+    }
+
     fn reason_apart_from_plan(&self, entry: &Entry) -> Option<Reason> {
         let name = |host| self.view.roster().name(host);
         if !entry.is_open() {
@@ -267,9 +277,7 @@ impl Node {
                 grace_s: self.grace_seconds(grant),
             })
         } else if self.view.cancel_of(entry).is_some() {
-            // Only the keeper can end what is in doubt, so while it is away the wait is for it.
-            let in_doubt_with = entry.in_doubt_with().filter(|_| self.is_up(entry.key.keeper));
-            Some(Reason::Cancelling { host: name(in_doubt_with.unwrap_or(entry.authority())) })
+            Some(Reason::Cancelling { host: name(self.cancel_waits_for(entry)) })
         } else if let Some((host, grant)) = entry.grant {
             (grant.term.is_some() && self.planned_end(host, grant).is_none()).then_some(Reason::Overrun)
         } else {

@@ -18,7 +18,7 @@ enum Fate {
     Ended,
     /// It has no command, so another host can keep it.
     Moved,
-    /// Its keeper puts it back in line, or its deputy takes it over.
+    /// Its keeper stays, and puts it back in line. A removal leaves a deputy no request to take over.
     Requeued,
 }
 
@@ -124,7 +124,7 @@ impl Node {
             () if !is_on_them && !needs_keeper => return None,
             () if is_waiting && !entry.claim.is_command() && !lost => Fate::Moved,
             () if !lost => Fate::Awaited,
-            () if entry.claim.may_requeue() && !can_go_nowhere_else => Fate::Requeued,
+            () if entry.claim.may_requeue() && !is_kept_there && !can_go_nowhere_else => Fate::Requeued,
             () if !is_on_them && entry.grant.is_some() => return None,
             () => Fate::Ended,
         })

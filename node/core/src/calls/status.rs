@@ -177,14 +177,14 @@ impl Node {
         }
     }
 
-    /// What no other host knows of this one's ledger.
+    /// What no other host knows of this one's ledger and membership.
     pub(crate) fn ledger_alarms(&self) -> Vec<String> {
         let twin = "another daemon has been writing with this host's key; stop the copy and restart this one";
         let alarms = [
             self.reclaim.gave_up.then_some(crate::protocol::LEDGER_LOST),
             self.reclaim.twin_seen_at.map(|_| twin),
         ];
-        alarms.into_iter().flatten().map(String::from).collect()
+        alarms.into_iter().flatten().map(String::from).chain(self.membership_alarm()).collect()
     }
 
     fn warnings(&self, hosts: &[HostStatus]) -> Vec<String> {

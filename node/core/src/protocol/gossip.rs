@@ -25,6 +25,8 @@ pub(crate) struct Gossip {
     serial: u64,
     published: Option<Box<(Signed<Sample>, Sample)>>,
     published_at: u64,
+    /// A member's answer to this host's introduction: the removal of a host through which it joined.
+    pub(super) removed_admitter: Option<HostId>,
 }
 
 impl Gossip {

@@ -216,7 +216,11 @@ impl Node {
 
     /// Ends a command's grant, because its processes have gone.
     pub(crate) fn end_command(&mut self, grant: Grant, exit: Exit, otherwise: Outcome) {
-        let ending = grant.stopping.clone().unwrap_or_else(|| {
+        // A stop that found the job over changes nothing. One with a client is also stopped through that.
+        let came_too_late = |stop: &Ending| {
+            exit.was_unprompted && grant.claim.tether.is_none() && stop.cause != Some(Cause::Duplicate)
+        };
+        let ending = grant.stopping.clone().filter(|stop| !came_too_late(stop)).unwrap_or_else(|| {
             let has_rebooted = exit.status.is_none() && grant.run.boot != self.machine_boot;
             let reboot = has_rebooted.then(|| Cause::Reboot { host: self.view.roster().name(self.me) });
             let outcome = exit

@@ -8,6 +8,9 @@ use gpushare_crdt::{
 
 use crate::{Effect, JoinRefusal, Message, limits, node::Node};
 
+/// How the warning begins on a host that has gone with its admitter.
+pub const NO_LONGER_A_MEMBER: &str = "the lab does not count this host as a member";
+
 impl Node {
     pub(super) fn on_join(&mut self, from: HostId, application: Application) {
         if !self.is_serving() {
@@ -63,17 +66,17 @@ impl Node {
 
     /// Shows a member how this host got in. It may have been off since before then, and the admitter may be now.
     pub(super) fn introduce_self(&mut self, to: HostId) {
-        let mut chain = Vec::new();
-        let mut host = self.me;
-        while let Some((admission, by)) = self.admission_of(host)
-            && chain.len() < limits::ADMISSION_CHAIN
-        {
-            chain.insert(0, admission.clone());
-            host = by;
-        }
+        let mut chain: Vec<_> = self.own_admissions().map(|(admission, _)| admission.clone()).collect();
+        chain.reverse();
         if !chain.is_empty() {
             self.send(to, Message::Introduce(chain));
         }
+    }
+
+    /// This host's admission, its admitter's, and so on.
+    fn own_admissions(&self) -> impl Iterator<Item = (&Signed<Admission>, HostId)> {
+        std::iter::successors(self.admission_of(self.me), |&(_, by)| self.admission_of(by))
+            .take(limits::ADMISSION_CHAIN)
     }
 
     /// A member's admission, and who made it.
@@ -102,15 +105,22 @@ impl Node {
                 }
                 self.send(from, Message::Removed(removal));
             }
-            (Message::Introduce(chain), None) if self.is_serving() => {
-                chain
-                    .into_iter()
-                    .take(limits::ADMISSION_CHAIN)
-                    .for_each(|admission| self.adopt_admission(admission));
+            (Message::Introduce(mut chain), None) if self.is_serving() => {
+                chain.truncate(limits::ADMISSION_CHAIN);
+                let removal = chain.iter().find_map(|admission| self.removal_of_admitter(admission)).cloned();
+                chain.into_iter().for_each(|admission| self.adopt_admission(admission));
+                if let Some(removal) = removal.filter(|_| !self.trusts(from)) {
+                    self.send(from, Message::Removed(removal));
+                }
             }
             _ => {}
         }
         self.dropped.strangers += u64::from(!self.trusts(from));
+    }
+
+    fn removal_of_admitter(&self, admission: &Signed<Admission>) -> Option<&Signed<Removal>> {
+        let removal = self.view.roster().removal(admission.unverified()?.by)?;
+        admission.member(self.lab, self.view.lab_key()).map(|_| removal)
     }
 
     /// Keeps an admission that a member signed, so that it counts without that member's ledger.
@@ -129,9 +139,26 @@ impl Node {
 
     pub(super) fn on_removed(&mut self, removal: &Signed<Removal>) {
         let keys = [self.view.lab_key()].into_iter().chain(self.key_change.next_key());
-        if keys.filter_map(|key| removal.verify(key, self.lab)).any(|removal| removal.host == self.me) {
+        let Some(Removal { host, .. }) = keys.filter_map(|key| removal.verify(key, self.lab)).next() else {
+            return;
+        };
+        if host == self.me {
             self.stop_as_removed();
+        } else if self.own_admissions().any(|(_, by)| by == host)
+            && self.gossip.removed_admitter.replace(host).is_none()
+            && let Some(alarm) = self.membership_alarm()
+        {
+            self.notice(alarm);
         }
+    }
+
+    /// Only a warning, since a removal does not prove that the lab key left this host out.
+    pub(crate) fn membership_alarm(&self) -> Option<String> {
+        let admitter = self.view.roster().known_name(self.gossip.removed_admitter?)?;
+        Some(format!(
+            "{NO_LONGER_A_MEMBER}: it joined through {admitter}, which was removed before that was known; \
+             delete the daemon's folder and join with a new invite"
+        ))
     }
 
     pub(super) fn stop_as_removed(&mut self) {
@@ -158,6 +185,9 @@ impl Node {
             roster.hosts().filter(|host| *host != self.me && !before.contains(host)).collect();
         self.peers.retain(|&host, _| roster.contains(host) || roster.removal(host).is_none());
         for host in gone {
+            if self.is_serving() {
+                self.stop_parts_orphaned_by(host);
+            }
             self.archive_work_of_removed(host);
             self.void_ledger(host);
         }

@@ -26,6 +26,7 @@ pub(crate) use granter::Granter;
 pub(crate) use inflow::Inflow;
 pub(crate) use joining::Joining;
 pub(crate) use keeper::Keeper;
+pub use membership::NO_LONGER_A_MEMBER;
 pub(crate) use reclaim::{LEDGER_LOST, Reclaim};
 pub use recovery::NO_COPY_LEFT;
 pub(crate) use recovery::{Recovery, STILL_STARTING};

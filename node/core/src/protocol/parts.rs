@@ -1,6 +1,9 @@
 //! This host's part of a request that has several: it waits for the word to start, and falls with the others.
 
-use gpushare_crdt::records::{Binding, Cause, Claim, Ending, Grant, Length, Outcome, Record, Request};
+use gpushare_crdt::{
+    HostId,
+    records::{Binding, Cause, Claim, Ending, Grant, Length, Outcome, Record, Request},
+};
 
 use crate::{limits, node::Node, view::is_success};
 
@@ -61,6 +64,22 @@ impl Node {
                     .then(|| Ending::new(at, Outcome::Lost).because(Cause::HostSilent { host })),
             }
         })
+    }
+
+    /// Before a removed host's ledger is void: a job that loses its keeper and a part has nobody left to end it.
+    pub(super) fn stop_parts_orphaned_by(&mut self, removed: HostId) {
+        let has_lost_a_part = |grant: &&Grant| {
+            let binding = self.view.request(grant.request).and_then(Request::binding);
+            binding.is_some_and(|binding| {
+                binding.parts.iter().any(|part| !self.view.roster().contains(part.host))
+            })
+        };
+        let jobs = self.view.live_grants(self.me).filter(|grant| grant.claim.job.is_some());
+        let orphans = jobs.filter(|grant| grant.request.keeper == removed).filter(has_lost_a_part);
+        for grant in orphans.cloned().collect::<Vec<_>>() {
+            let cause = Cause::HostRemoved { host: self.view.roster().name(removed) };
+            self.stop_grant(grant, Ending::new(self.now.wall, Outcome::Lost).because(cause));
+        }
     }
 
     /// Gives back parts whose keeper has not said whether to start.

@@ -88,7 +88,8 @@ pub(super) fn run(job: &Job, go: &Go, control: &Control) -> Exit {
         watch.kill_if_due();
     }
     watch.is_shut_down |= control.arrived().any(|event| matches!(event, Event::Caught(libc::SIGTERM)));
-    let mut exit = Exit { usage: Tree::usage(peak_mib), ..watch.exit };
+    let was_unprompted = watch.kill_at.is_none() && !watch.is_shut_down;
+    let mut exit = Exit { usage: Tree::usage(peak_mib), was_unprompted, ..watch.exit };
     if watch.is_shut_down && exit.status != Some(0) {
         (exit.status, exit.cause) = (None, Some(Cause::Shutdown));
     } else if exit.status == Some(status_of_signal(libc::SIGKILL).into())
