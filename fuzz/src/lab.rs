@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use gpushare_api::{Answer, Call, Envelope};
-use gpushare_core::{CallId, Effect, Input, Message, Node, Now, Origin, Tuning};
-use gpushare_crdt::{LabId, SecretKey, token::Invite};
+use gpushare_core::{CallId, Effect, Input, Message, Node, Now, Origin, Refusal, Tuning};
+use gpushare_crdt::{LabId, OfferId, RequestId, SecretKey, token::Invite};
 use gpushare_sim::world::{Observation, World, invite_in, root, user};
 use serde_json::{Value, json};
 
@@ -97,6 +97,15 @@ impl Lab {
         }
         let first = &world.hosts[0];
         let (node, now) = (first.node().unwrap().clone(), first.clock.now(world.now));
+        // What only a host says that is cut off, and then removed.
+        [(0, 2), (2, 0)].into_iter().for_each(|link| world.network.cut(link));
+        (0..12).for_each(|_| drop(make(&mut world, 0, root(), Call::Status)));
+        make(&mut world, 1, user("ann"), on_host("gpu01"));
+        world.crash(2, false);
+        make(&mut world, 0, root(), Call::Remove { hosts: vec!["gpu03".into()], lost: true });
+        world.start(2);
+        make(&mut world, 0, root(), Call::Status);
+        said.extend(rare_messages(world.lab));
         Self { id: world.lab, node, now, peer: world.hosts[1].key.clone(), invite, said, calls }
     }
 
@@ -120,6 +129,25 @@ impl Lab {
             assert_eq!(answers.filter(printable).count(), 2, "{effects:?}");
         }
     }
+}
+
+fn on_host(host: &str) -> Call {
+    let hosts = vec![gpushare_api::HostCards { host: host.into(), cards: Vec::new() }];
+    let ask = gpushare_api::Ask { hosts, ..Default::default() };
+    Call::Reserve(gpushare_api::Reserve { ask, ..Default::default() })
+}
+
+/// The kinds that the story is too calm for.
+fn rare_messages(lab: LabId) -> Vec<Message> {
+    let messages = json!([
+        {"join_refused": {"used": {"by": "gpu02"}}},
+        {"other_lab_key": {"key": lab.0, "successions": []}},
+        {"foreign": "want"},
+    ]);
+    let offer = OfferId(1, 1);
+    let refusal = Message::Refuse { request: RequestId::from_random(1), offer, cause: Refusal::Lapsed };
+    let read: Vec<Message> = serde_json::from_value(messages).unwrap();
+    [read, vec![Message::Noted(offer), Message::Decline(offer), refusal]].concat()
 }
 
 fn admins() -> gpushare_crdt::records::Setting {

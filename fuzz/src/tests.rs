@@ -1,6 +1,11 @@
 //! Each target on its seeds, on seeded changes to them, and on what fuzzing has found. And the wire's transcript.
 
-use std::{collections::BTreeMap, env, fs, panic::catch_unwind, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env, fs,
+    panic::catch_unwind,
+    path::Path,
+};
 
 use data_encoding::HEXLOWER;
 use gpushare_core::{Message, WIRE_VERSION};
@@ -77,18 +82,41 @@ fn has_all_of(new: &Value, old: &Value) -> bool {
     }
 }
 
-/// The lab's id, and then every change and two of each other kind of message, in hexadecimal.
-fn todays_transcript() -> String {
-    let (mut lines, mut counts) = (vec![LAB.id.0.to_string()], BTreeMap::new());
-    for message in &LAB.said {
-        let kind: String = format!("{message:?}").chars().take_while(char::is_ascii_alphabetic).collect();
-        let (line, count) = (HEXLOWER.encode(&message.encode()), counts.entry(kind).or_insert(0));
-        if !lines.contains(&line) && (*count < 2 || matches!(message, Message::Changes(_))) {
+fn kind_of(message: &Message) -> String {
+    match generic(&message.encode()) {
+        Value::Map(tagged) => tagged[0].0.as_str().map(String::from),
+        bare => bare.as_str().map(String::from),
+    }
+    .unwrap()
+}
+
+/// Serde lists them when it meets another.
+fn every_kind() -> BTreeSet<String> {
+    let error = serde_json::from_str::<Message>("\"?\"").unwrap_err().to_string();
+    error.split('`').skip(3).step_by(2).map(String::from).collect()
+}
+
+fn frames_of(transcript: &str) -> impl Iterator<Item = Vec<u8>> {
+    transcript.lines().skip(1).map(|line| HEXLOWER.decode(line.as_bytes()).unwrap())
+}
+
+fn kinds_in(transcript: &str) -> BTreeSet<String> {
+    frames_of(transcript).map(|frame| kind_of(&Message::decode(&frame).unwrap())).collect()
+}
+
+/// The lab's id, and then every change and two of each other kind of message, in hexadecimal. An older transcript
+/// only gains the kinds that it lacks.
+fn extended(older: Option<String>) -> String {
+    let mut transcript = older.unwrap_or_else(|| format!("{}\n", LAB.id.0));
+    let (known, mut counts) = (kinds_in(&transcript), BTreeMap::new());
+    for message in LAB.said.iter().filter(|message| !known.contains(&kind_of(message))) {
+        let (line, count) = (HEXLOWER.encode(&message.encode()), counts.entry(kind_of(message)).or_insert(0));
+        if !transcript.contains(&line) && (*count < 2 || matches!(message, Message::Changes(_))) {
             *count += 1;
-            lines.push(line);
+            transcript += &(line + "\n");
         }
     }
-    lines.join("\n") + "\n"
+    transcript
 }
 
 #[test]
@@ -96,15 +124,17 @@ fn the_transcript_of_each_wire_version_is_read_whole() {
     for version in 1..=WIRE_VERSION {
         let file =
             Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../tests/fixtures/wire-{version}.hex"));
-        if !file.exists() && env::var_os("GPUSHARE_RECORD").is_some() {
-            fs::write(&file, todays_transcript()).unwrap();
+        if version == WIRE_VERSION && env::var_os("GPUSHARE_RECORD").is_some() {
+            fs::write(&file, extended(fs::read_to_string(&file).ok())).unwrap();
         }
         let text = fs::read_to_string(file).expect("see docs/compatibility.md");
-        let (lab, frames) = text.split_once('\n').unwrap();
-        let lab = LabId(PublicKey::from_hex(lab).unwrap());
+        if version == WIRE_VERSION {
+            assert_eq!(kinds_in(&text), every_kind(), "see docs/compatibility.md");
+        }
+        let lab = LabId(PublicKey::from_hex(text.lines().next().unwrap()).unwrap());
         let (mut replicas, mut lab_ledger) = (BTreeMap::<_, Replica>::new(), LabLedger::new(lab, [0; 16]));
         let mut records = 0;
-        for frame in frames.lines().map(|line| HEXLOWER.decode(line.as_bytes()).unwrap()) {
+        for frame in frames_of(&text) {
             let message = Message::decode(&frame).unwrap();
             assert!(has_all_of(&generic(&message.encode()), &generic(&frame)), "{message:?}");
             let Message::Changes(changes) = message else { continue };

@@ -2,20 +2,15 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    env, fs,
-    path::{Path, PathBuf},
+    fs,
 };
 
-use gpushare_tests::{Daemon, Lab, WrongClock, eventually, steps::*};
+use gpushare_tests::{Daemon, Lab, WrongClock, eventually, snapshots::*, steps::*};
 use serde_json::Value;
 
 /// These follow from who is up, and from the time.
 const OF_THE_MOMENT: [&str; 6] =
     ["reason", "expected_start", "place_in_line", "figures", "deliveries", "unread"];
-
-fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)
-}
 
 #[track_caller]
 fn assert_has_all(new: &Value, old: &Value, path: &str) {
@@ -86,24 +81,6 @@ fn a_newer_database_is_refused_and_left_as_it_was_with_its_log() {
     assert!(files() == before);
 }
 
-/// Every line of the snapshot still holds, and with `GPUSHARE_RECORD` the new ones are added. None is ever removed.
-fn compare_with_snapshot(
-    name: &str,
-    today: &BTreeSet<String>,
-    is_excused: impl Fn(&str) -> bool,
-) -> Vec<String> {
-    let text = fs::read_to_string(fixture(name)).unwrap_or_default();
-    let kept: BTreeSet<String> = text.lines().map(String::from).collect();
-    let gone: Vec<_> = kept.difference(today).filter(|line| !is_excused(line)).collect();
-    assert!(gone.is_empty(), "a release had these, so they must stay: {gone:#?}");
-    if env::var_os("GPUSHARE_RECORD").is_some() {
-        fs::write(fixture(name), kept.union(today).map(|line| line.clone() + "\n").collect::<String>())
-            .unwrap();
-        return Vec::new();
-    }
-    today.difference(&kept).cloned().collect()
-}
-
 /// Each command with each of its flags, as in `run -g`.
 fn flags() -> BTreeMap<String, Vec<String>> {
     let reference = Lab::new().cli("completions --markdown").ok();
@@ -140,25 +117,8 @@ const WITH_JSON: &str = "
     invite; login; login --list; token; token --list; web; user disable alice --yes; user list; user enable alice
     key show; key backup backup; key restore backup; key replace --yes; doctor; trust gpu02 --users root
     remove gpu02 --lost --yes; key recover --yes; down";
-/// They print a program's own output, a stream or a script, need a terminal or more than this lab, or only group others.
-const WITHOUT: &str = ",top,events,run,shell,logs,profile,cluster-spec,adopt,up,daemon,policy,policy edit,user,key,key accept,\
-                       bench,demo,completions,go-on";
-
-/// The path to each value with its type, as in `status .hosts[].name string`. Where there is nothing, it has no type.
-fn shape(value: &Value, path: String, lines: &mut BTreeSet<String>) {
-    match value {
-        Value::Object(fields) if !fields.is_empty() => {
-            fields.iter().for_each(|(name, value)| shape(value, format!("{path}.{name}"), lines))
-        }
-        Value::Array(items) if !items.is_empty() => {
-            items.iter().for_each(|item| shape(item, format!("{path}[]"), lines))
-        }
-        Value::Bool(_) => drop(lines.insert(path + " boolean")),
-        Value::Number(_) => drop(lines.insert(path + " number")),
-        Value::String(_) => drop(lines.insert(path + " string")),
-        Value::Null | Value::Object(_) | Value::Array(_) => drop(lines.insert(path)),
-    }
-}
+/// They print a program's own output, a stream of text or a script, need a terminal, or only group others.
+const WITHOUT: &str = ",top,run,shell,logs,daemon,policy,user,key,completions";
 
 #[test]
 fn every_command_keeps_its_json() {
@@ -183,14 +143,8 @@ fn every_command_keeps_its_json() {
             &mut today,
         );
     }
+    // These need more than this lab, and their own tests call `keeps_json`.
+    untried.retain(|command| !fixture(&json_file(command)).exists());
     assert_eq!(untried, WITHOUT.split(',').collect());
-    // What this machine or this moment does not know is null or empty.
-    let is_unknown = |line: &str| {
-        let is_at_or_below = |low: &str, high: &str| {
-            low.strip_prefix(high).is_some_and(|rest| rest.starts_with(['.', '[', ' ']))
-        };
-        today.iter().any(|found| is_at_or_below(line, found) || is_at_or_below(found, line))
-            || line.contains(".reason.")
-    };
-    compare_with_snapshot("json.txt", &today, is_unknown);
+    keeps_shape("json.txt", &today);
 }

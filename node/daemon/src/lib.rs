@@ -25,6 +25,7 @@ mod web;
 use std::path::PathBuf;
 
 use gpushare_api::{Failure, FailureKind, home::Home};
+pub use gpushare_core::NO_COPY_LEFT;
 use gpushare_crdt::token::Invite;
 use gpushare_runner::procfs;
 pub use gpushare_web::DEFAULT_ADDRESS as DEFAULT_WEB_ADDRESS;

@@ -7,7 +7,7 @@ use gpushare_api::books::{HOUR_MS, Report};
 use super::{Judge, Lease, Promise, Verdict};
 use crate::{script::Host, world::CARD_MIB};
 
-/// Shares are rounded to the millisecond.
+/// Shares are rounded to the millisecond, each by itself.
 const ROUNDING_MS: f64 = 10.0;
 
 /// A time in which a host's daemon could not be asked who holds its cards.
@@ -38,8 +38,9 @@ impl Judge {
         for lease in self.leases.iter().filter(|lease| lease.host == host) {
             let (least, most) = bounds.entry(&lease.user).or_default();
             let (surely, perhaps) = self.gpus_counted(lease);
-            *least += surely * surely_held_ms(lease, asked_at, blackouts) as f64;
-            *most += perhaps * (lease.ended.unwrap_or(answered_at) - lease.since) as f64;
+            let rounding = perhaps.fract().ceil();
+            *least += surely * surely_held_ms(lease, asked_at, blackouts) as f64 - rounding;
+            *most += perhaps * (lease.ended.unwrap_or(answered_at) - lease.since) as f64 + rounding;
         }
         // What was granted just before a crash may have run out before anyone saw it.
         let seen_again = |out: &Blackout| {

@@ -144,7 +144,13 @@ impl Judge {
         };
         let order = &claim.order;
         let place = if order.command_seconds.is_some() { Some(order.via) } else { order.on };
-        if lease.cards.len() != order.gpus as usize || place.is_some_and(|place| place != host) {
+        // What was left after a hand-over comes back like that with a ledger that was lost.
+        let is_back = self.mishaps[lease.host].was_rolled_back
+            && self.leases.iter().any(|earlier| {
+                (earlier.id, earlier.host, &earlier.cards) == (lease.id, lease.host, &lease.cards)
+            });
+        if (lease.cards.len() != order.gpus as usize && !is_back) || place.is_some_and(|place| place != host)
+        {
             return Err(Promise::NeverTwice.broken(format!(
                 "{name} was granted {host}:{:?}, which is not what it asked for",
                 lease.cards

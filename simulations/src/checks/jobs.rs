@@ -197,7 +197,14 @@ impl Judge {
 
     fn check_all_or_none(&self, order: &JobOrder, run: &Run, unseen: &[usize]) -> Verdict {
         let seen = self.leases.iter().filter(|lease| lease.id == run.id).map(|lease| lease.host);
-        let hosts: BTreeSet<usize> = seen.chain(unseen.iter().copied()).chain([run.host]).collect();
+        // A part that took no time may have ended before its grant was seen.
+        let ran = self
+            .runs
+            .iter()
+            .filter(|other| other.id == run.id && other.rank != run.rank)
+            .map(|other| other.host);
+        let hosts: BTreeSet<usize> =
+            seen.chain(ran).chain(unseen.iter().copied()).chain([run.host]).collect();
         require(hosts.len() >= order.width() as usize, Promise::AsSubmitted, || {
             format!("{run} starts, though not all of its hosts have granted it")
         })

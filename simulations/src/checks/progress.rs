@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use gpushare_api::{GpuState, HostState, HostStatus, Mail, Reason, Reservation, State, Status};
 use gpushare_core::Tuning;
 use gpushare_crdt::{
-    HostId, LabId,
+    HostId, LabId, RequestId,
     ledger::{Replica, SignedChange},
     records::{Record, Request},
 };
@@ -21,6 +21,8 @@ pub struct Picture {
     pub queue: Vec<Reservation>,
     /// Jobs whose deputy serves and has their command.
     pub deputized: BTreeSet<String>,
+    /// Jobs that may have a part, an attempt or a copy on several hosts.
+    pub spread: BTreeSet<RequestId>,
     pub has_had_wrong_clock: bool,
 }
 
@@ -61,11 +63,14 @@ impl Picture {
         let may_move = is_single
             && request.asked.inside.is_none()
             && request.job.as_ref().is_some_and(|job| job.requeue);
+        // Without the grant of a removed host, only its keeper can say how it ended.
+        let hosts: BTreeSet<&str> = request.gpus.iter().map(|gpu| gpu.host.as_str()).collect();
+        let has_all_parts = hosts.len() as u32 >= request.asked.nodes.unwrap_or(1);
         match &request.reason {
             _ if request.user == ROGUE_USER => false,
             // A clock that was set back puts a booking off by as much.
             Some(Reason::Booked) if self.has_had_wrong_clock => false,
-            _ if request.array.is_none() && !request.gpus.is_empty() && runs_on_survivors => true,
+            _ if request.array.is_none() && has_all_parts && runs_on_survivors => true,
             // Only that host knows whether it granted the request, so nobody else may serve it.
             Some(Reason::Cancelling { host }) if !self.is_up(host) => false,
             Some(Reason::InDoubt { host }) if !self.is_up(host) && !may_move => false,
@@ -139,7 +144,7 @@ impl Picture {
     }
 
     /// All that two hosts with the same ledgers must show alike.
-    fn gist(&self) -> Vec<String> {
+    fn gist(&self, with_order: bool) -> Vec<String> {
         let gpus = self.status.hosts.iter().flat_map(|host| {
             host.gpus
                 .iter()
@@ -152,7 +157,20 @@ impl Picture {
             let terms = (item.state == State::Active || !is_unknowable).then_some((item.state, &item.gpus));
             format!("{:?} {} {terms:?} {:?}", item.id, item.user, item.note)
         });
+        let mut queue: Vec<String> = queue.collect();
+        if !with_order {
+            queue.sort();
+        }
         gpus.chain(queue).collect()
+    }
+
+    /// Whether the ledgers alone fix the order of its line. A host puts first what it has made an offer for, and
+    /// can only estimate the times of one whose clock is wrong or that lies.
+    fn has_common_order(&self) -> bool {
+        let is_seen_apart = |request: &Reservation| {
+            matches!(request.reason, Some(Reason::Starting { .. })) || request.user == ROGUE_USER
+        };
+        !self.has_had_wrong_clock && !self.queue.iter().any(is_seen_apart)
     }
 }
 
@@ -182,13 +200,14 @@ pub fn alike(pictures: &[Picture]) -> Verdict {
         return Err(Promise::NoHeadNode
             .broken(format!("{} shows {up:?} as up, which are not the hosts that serve", Host(first.host))));
     }
-    let gist = first.gist();
-    match others.iter().find(|other| other.gist() != gist) {
+    let with_order = pictures.iter().all(Picture::has_common_order);
+    let gist = first.gist(with_order);
+    match others.iter().find(|other| other.gist(with_order) != gist) {
         Some(other) => Err(Promise::NoHeadNode.broken(format!(
             "{} and {} have the same ledgers and show different labs:\n{gist:#?}\n{:#?}",
             Host(first.host),
             Host(other.host),
-            other.gist()
+            other.gist(with_order)
         ))),
         None => Ok(()),
     }
@@ -241,8 +260,13 @@ pub fn ledger_is_lean(
     // A job's end is kept for whoever waits for it, which a dead host may do for ever.
     let is_awaited = |request: &Request| {
         let awaits_it = |open: &Reservation| matches!(&open.reason, Some(Reason::After { ids }) if ids.contains(&request.id));
+        // So is the end of a deputy's copy, for the host that still has the job.
+        let is_open_elsewhere = request.claim.may_requeue()
+            && is_open(request.claim.task().map_or(request.id, |task| task.array));
         request.claim.job.is_some()
-            && (survivors.len() < picture.status.hosts.len() || picture.queue.iter().any(awaits_it))
+            && (survivors.len() < picture.status.hosts.len()
+                || picture.queue.iter().any(awaits_it)
+                || is_open_elsewhere)
     };
     let ended = records
 .iter()
@@ -253,7 +277,11 @@ pub fn ledger_is_lean(
             let whole = grant.claim.task().map_or(grant.request.id, |task| task.array);
             !is_open(whole) && !is_open(grant.request.id) && survivors.contains(&grant.request.keeper)
         }
-        Record::Cancel(cancel) => !is_open(cancel.request.id) && survivors.contains(&cancel.request.keeper),
+        Record::Cancel(cancel) => {
+            let may_live_on_the_dead =
+                survivors.len() < picture.status.hosts.len() && picture.spread.contains(&cancel.request.id);
+            !is_open(cancel.request.id) && survivors.contains(&cancel.request.keeper) && !may_live_on_the_dead
+        }
         _ => false,
     });
     match left_over {

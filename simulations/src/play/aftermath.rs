@@ -114,8 +114,14 @@ impl Stage<'_> {
                 let host = self.world.hosts.iter().find(|host| host.name == name);
                 host.map_or(0, |host| host.clock.now(self.world.now).wall.millis())
             };
-            let idle = picture.needlessly_waiting(wall_ms);
-            if let Some((name, host)) = idle.intersection(&idle_before).next() {
+            // An array that has started a task since the last look is in another wait.
+            let starts = |name: &str| self.judge.runs.iter().filter(|run| run.name == name).count();
+            let idle = picture
+                .needlessly_waiting(wall_ms)
+                .into_iter()
+                .map(|(name, host)| (starts(&name), name, host));
+            let idle: BTreeSet<_> = idle.collect();
+            if let Some((_, name, host)) = idle.intersection(&idle_before).next() {
                 let line = picture.queue.iter().map(|row| {
                     format!("{} of {} ({:?})", name_in(row.note.as_deref()), row.user, row.reason)
                 });
@@ -175,7 +181,10 @@ impl Stage<'_> {
                     self.world.hosts[deputy].is_serving() && !self.judge.mishaps[deputy].was_rolled_back
                 };
                 let deputized = self.judge.jobs.iter().filter(|(_, job)| job.deputy.is_some_and(has_command));
+                let spread =
+                    self.judge.jobs.values().filter(|job| job.order.requeue || job.order.width() > 1);
                 Ok(Picture {
+                    spread: spread.filter_map(|job| Some(job.acknowledged?.0)).collect(),
                     host,
                     status: *status,
                     has_had_wrong_clock: self.judge.mishaps.iter().any(|mishaps| mishaps.clock_was_wrong),

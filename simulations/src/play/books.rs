@@ -27,10 +27,11 @@ impl Stage<'_> {
             self.judge.books((host, gpus), &report, (asked_at, self.world.now), &self.blackouts(host))?;
         }
         // A dead host's last page may be on one survivor, and each report has its host compare with one other.
-        let mut verdict = Ok(());
+        let (mut verdict, hosts) = (Ok(()), self.hosts_with_one_account(survivors));
         for _ in survivors {
             let began = self.world.now;
-            let ask = |&host| Ok((host, self.report(host, Scope::default())?));
+            let ask =
+                |&host| Ok((host, self.report(host, Scope { hosts: hosts.clone(), ..Scope::default() })?));
             let reports = survivors.iter().map(ask).collect::<Result<Vec<_>, _>>()?;
             let leases = self.judge.leases.iter().filter(|lease| survivors.contains(&lease.host));
             let held = leases.filter(|lease| lease.ended.is_none_or(|ended| ended >= began));
@@ -43,6 +44,19 @@ impl Stage<'_> {
         verdict
     }
 
+    /// Empty for all. A newcomer that went with its admitter is known only to some, and pages that overlap, after a
+    /// lost disk under a wrong clock, are weighed anew as they grow.
+    fn hosts_with_one_account(&self, survivors: &[usize]) -> Vec<String> {
+        let is_in_dispute = |host: &usize| {
+            let had = &self.judge.mishaps[*host];
+            let is_left_out = self.may_be_removed(*host) && !had.was_removed && !survivors.contains(host);
+            is_left_out || (had.was_rolled_back && had.clock_was_wrong)
+        };
+        let hosts = (0..self.world.hosts.len()).filter(|&host| self.world.hosts[host].disk.has_served);
+        let (disputed, others): (Vec<usize>, Vec<usize>) = hosts.partition(is_in_dispute);
+        others.into_iter().filter(|_| !disputed.is_empty()).map(|host| Host(host).to_string()).collect()
+    }
+
     fn blackouts(&self, host: usize) -> Vec<Blackout> {
         let marks =
             self.story.marks.iter().filter(|mark| mark.hosts == [host] && BLACKOUTS.contains(&mark.label));
@@ -50,7 +64,9 @@ impl Stage<'_> {
             .map(|mark| Blackout {
                 from: mark.from,
                 until: mark.until,
-                is_power_loss: mark.label == "no power",
+                // Two ambushes on one step leave one mark.
+                is_power_loss: mark.label == "no power"
+                    || self.judge.mishaps[host].rebooted_at == Some(mark.from),
                 is_restart: ["killed", "no power"].contains(&mark.label),
             })
             .collect()

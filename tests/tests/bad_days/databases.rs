@@ -119,14 +119,17 @@ fn a_database_that_is_overwritten_under_its_daemon_is_replaced_without_a_restart
 #[test]
 fn a_lab_of_one_that_lost_its_database_goes_on_only_when_root_says_so() {
     let [mut host] = Lab::new().hosts(1);
-    assert_says(&host.cli("go-on --yes").fails(1), &["waits for no ledger"]);
     let job = start_job(&host, "");
+    assert_eq!(
+        host.cli("go-on").fails(1),
+        "gpushare: this host serves, and waits for no ledger; there is nothing to do\n"
+    );
     delete_database(&mut host);
     host.begin_again();
     refuses_saying(&host, "no member has a better copy");
     assert_says(&host.cli("go-on --yes").user("alice").fails(1), &["only root"]);
     assert_says(&host.cli("go-on").fails(2), &["--yes", "still run here", &job]);
-    assert_says(&host.cli("go-on --yes").ok(), &["gpu01 serves again"]);
+    assert_says(&host.cli("go-on --yes").ok(), &["gpu01 serves again", "disabled users"]);
     host.cli("reserve --wait").user("bob").ok();
     assert_says(host.status()["warnings"][0].as_str().unwrap(), &["database was missing"]);
     host.restart();
@@ -147,12 +150,15 @@ fn a_host_that_went_on_alone_finds_its_lab_and_its_ledger_again() {
         delete_database(host);
         host.begin_again();
         refuses_saying(host, "gpushare go-on");
-        host.cli("go-on --yes").ok();
+        gpushare_tests::keeps_json("go-on", host.cli("go-on --yes").json());
         host.cli(&format!("reserve --wait --host {}:1", host.name())).user("bob").ok();
 
         peer.restart();
         eventually("both have both", || [&*host, peer].iter().all(|host| holders(host) == ["alice", "bob"]));
         eventually("it has the policy", || host.cli("policy get admins").ok().contains("ann"));
+        assert!(!host.status()["warnings"].to_string().contains("database was missing"));
+        let gaps = host.cli("report --last 1d").json()["gaps"].take();
+        assert!(gaps.as_array().unwrap().iter().any(|gap| gap["host"] == host.name()), "{gaps}");
         peer.kill();
         host.restart();
         assert_eq!(holders(host), ["alice", "bob"]);

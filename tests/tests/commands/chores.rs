@@ -108,7 +108,10 @@ fn a_lab_that_lost_its_key_moves_to_a_new_one_host_by_host_and_keeps_its_reserva
     eventually("gpu02 is told what to do", || {
         gpu02.status()["warnings"].to_string().contains("another lab key")
     });
-    assert_eq!(gpu02.cli("key accept").arg(&new).json()["key"], new);
+    assert_eq!(
+        gpushare_tests::keeps_json("key accept", gpu02.cli("key accept").arg(&new).json())["key"],
+        new
+    );
 
     // Even with its database gone, a host knows which key it follows.
     gpu02.kill();

@@ -49,7 +49,7 @@ fn without_a_terminal_it_tells_its_story_and_ends() {
 #[test]
 fn with_json_it_prints_a_transcript() {
     let lab = Lab::new();
-    let transcript = demo(&lab, "demo").0.json();
+    let transcript = gpushare_tests::keeps_json("demo", demo(&lab, "demo").0.json());
     let last = transcript.as_array().unwrap().last().unwrap();
     assert_eq!(last["command"], "gpushare status");
     assert!(last["output"].as_str().unwrap().contains("overnight"));

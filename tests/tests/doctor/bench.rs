@@ -49,6 +49,7 @@ fn it_names_the_slow_card_of_a_model_and_those_that_failed_or_were_skipped() {
     bench(&host, "--host gpu01:0,1 --score higher --match {}TFLOPS --tolerance 31%", script).ok();
 
     let repeated = bench(&host, "--model t4 --score lower --repeat 3", "echo >> $card; wc -l < $card").json();
+    let repeated = gpushare_tests::keeps_json("bench", repeated);
     assert_eq!((verdicts(&repeated), &repeated["cards"][1]["score"]), (vec!["ok", "ok"], &2.0.into()));
 
     bench(&host, "--host gpu01:4", "true").fails(3);

@@ -44,7 +44,8 @@ fn the_inventory_has_each_card_and_tells_direct_links_from_switches() {
     );
     assert!(!shown.contains("gpu02"), "{shown}");
 
-    let hosts = host.cli("hosts --detail").json()["hosts"].take();
+    let hosts =
+        gpushare_tests::keeps_json("hosts --detail", host.cli("hosts --detail").json())["hosts"].take();
     assert_eq!(hosts[0]["nvlink"]["matrix"][3], json!(["none", "none", "none", "self", "switch"]));
     assert_eq!(hosts[0]["nvlink"]["switches"], json!([{"bus_id": "00000000:C4:00.0", "cards": [3, 4]}]));
     assert_eq!(hosts[0]["gpus"][1]["serial"], "0000000001001");

@@ -34,7 +34,7 @@ fn flags_are_remembered_and_a_job_outlives_a_restart_and_a_stop() {
     let first = host.first_up("").json();
     let job = host.start_lasting_job();
 
-    let second = host.cli("up --web 127.0.0.1:0").json();
+    let second = gpushare_tests::keeps_json("up", host.cli("up --web 127.0.0.1:0").json());
     assert_eq!((&second["action"], &second["gpus"]), (&json!("restarted"), &first["gpus"]));
     assert!(second["pid"] != first["pid"] && second["web"].is_string(), "{second}");
 
@@ -163,6 +163,17 @@ fn each_host_finds_its_name_in_an_invite_for_many() {
     assert_eq!(join("gpu03").json()["host"], "gpu03.lab.test");
     assert_says(&join("desk").fails(1), "not desk");
     assert_eq!(join("GPU02.lab.test").json()["host"], "gpu02.lab.test");
+}
+
+#[test]
+fn it_does_not_wait_for_a_ledger_that_nobody_has() {
+    let host = Host::new(&Lab::new(), "gpu01");
+    host.first_up("").ok();
+    host.cli("down").ok();
+    fs::write(host.home().join("state.db"), "").unwrap();
+    let said = host.cli("up").fails(1);
+    assert!(said.contains("gpushare go-on") && !said.contains("Still waiting after 2"), "{said}");
+    host.cli("go-on --yes").ok();
 }
 
 #[test]

@@ -64,7 +64,10 @@ fn profile_sums_up_and_takes_kernel_time_from_nsys_if_it_is_there() {
     );
     let path = format!("{}:/usr/bin:/bin", file(&host, "bin").display());
     assert_has(
-        &shell(&host, "profile --nsys", "echo ran").env("PATH", path).json(),
+        &gpushare_tests::keeps_json(
+            "profile",
+            shell(&host, "profile --nsys", "echo ran").env("PATH", path).json(),
+        ),
         json!({"kernel_time_s": 2.0, "outcome": "completed"}),
     );
 }

@@ -76,7 +76,7 @@ fn every_task_gets_the_same_cluster_spec() {
         json!({"ps": ["127.0.0.1:2222"], "worker": ["127.0.0.1:2223", "127.0.0.1:2224", "127.0.0.1:2225"]});
     let expected = [("ps", 0), ("worker", 0), ("worker", 1), ("worker", 2)]
         .map(|(role, index)| json!({"cluster": cluster, "task": {"type": role, "index": index}}));
-    assert_eq!(specs, expected);
+    assert_eq!(gpushare_tests::keeps_json("cluster-spec", specs.into()), json!(expected));
 }
 
 #[test]

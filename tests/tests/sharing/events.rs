@@ -49,6 +49,7 @@ fn events_describe_each_host_sample_each_job_and_tell_of_every_change() {
     first.cli("msg carol private").user("bob").ok();
     first.cli("msg alice yours").user("bob").ok();
     assert_eq!(event(&reader, "a message", |event| event["event"] == "message")["message"]["text"], "yours");
+    gpushare_tests::keeps_json("events", events(&reader).into());
     let reader = first.cli("events").spawn();
     event(&reader, "a host", |event| event["event"] == "host");
     second.kill();

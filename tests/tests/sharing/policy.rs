@@ -86,6 +86,6 @@ fn a_line_deleted_from_the_whole_policy_goes_back_to_its_default() {
     fs::write(file(&host, "all.toml"), host.cli("policy get").ok().replace("\nafter = \"1h\"", "")).unwrap();
     assert_eq!(host.cli("policy edit all.toml").ok(), "idle.after = 30m\n");
     fs::write(file(&host, "some.toml"), "idle.below = 7").unwrap();
-    host.cli("policy edit some.toml").ok();
+    gpushare_tests::keeps_json("policy edit", host.cli("policy edit some.toml").json());
     assert_says(&get(&host, "idle"), &["idle.after = 30m", "idle.below = 7", "idle.grace = 1h"]);
 }

@@ -32,7 +32,7 @@ fn an_adopted_process_is_a_reservation_that_ends_with_it() {
     let program = Program::start(&host, &mut driver, None);
     host.cli("adopt").arg(program.0.id().to_string()).user("bob").fails(1);
 
-    let adopted = host.cli("adopt --note tonight").json();
+    let adopted = gpushare_tests::keeps_json("adopt", host.cli("adopt --note tonight").json());
     assert_has(&adopted, json!({"state": "active", "user": me(), "note": "tonight"}));
     assert_eq!(host.gpus()[0]["holders"][0]["id"], adopted["id"]);
     program.end(&mut driver);

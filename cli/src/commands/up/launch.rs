@@ -7,6 +7,7 @@ use std::{
 };
 
 use gpushare_api::{Call, Failure, FailureKind, GpuState, HostStatus, Status};
+use gpushare_daemon::NO_COPY_LEFT;
 
 use super::{
     POLL,
@@ -85,7 +86,8 @@ impl Starting<'_> {
                 let wordless =
                     || FailureKind::Failed.because("the daemon ended as it started", format!("see `{log}`"));
                 return Err(place.home.last_failure().unwrap_or_else(wordless).into());
-            } else if waited > START_TIME {
+            } else if waited > START_TIME || (waited > remark_at && obstacle(place).starts_with(NO_COPY_LEFT))
+            {
                 let cause = format!("the daemon runs, and does not serve yet: {}", obstacle(place));
                 return Err(Setback::Slow(FailureKind::Unreachable.because(cause, format!("see `{log}`"))));
             } else if waited > remark_at {

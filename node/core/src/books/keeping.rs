@@ -162,7 +162,7 @@ impl Node {
             author: self.me,
             host: self.view.roster().name(self.me),
             random: self.boot.random,
-            is_first: self.boot.counter == 1,
+            is_first: self.boot.counter == 1 && !self.reclaim.gave_up,
             machine_boot: self.machine_boot,
             now: self.now,
         };

@@ -206,6 +206,8 @@ impl Node {
                 .filter(|&&until| standing.now.millis_since(until) < HOUR_MS as u64);
             let (ends, at_end) = match (self.removed_at(host), reached) {
                 (Some(removed), _) => (removed, GapKind::Removed),
+                // It went with the host that admitted it, at a time that nobody recorded.
+                (None, _) if !roster.contains(host) => continue,
                 (None, Some(&reached)) => (reached, GapKind::Missing),
                 (None, None) if standing.handed_over.contains_key(&host) => (standing.now, GapKind::Missing),
                 (None, None) if self.is_up(host) => (standing.now, GapKind::Unanswered),

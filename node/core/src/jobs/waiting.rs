@@ -67,8 +67,14 @@ impl Node {
         if request.keeping.ruled_out.iter().any(|out| out.obstacle == Obstacle::Unchecked) {
             self.jobs.recheck_at.entry(key.id).or_insert(self.now.uptime + limits::UNCHECKED);
         }
-        let has_ended =
-            |outer| self.view.entry(outer).map_or(self.is_current_on(outer.keeper), |entry| !entry.is_open());
+        let has_ended = |outer| {
+            // Once its keeper has forgotten it, any member could show another's grant under its id.
+            let entry = self
+                .view
+                .entry(outer)
+                .filter(|entry| entry.request.is_some() || entry.claim.user == request.claim.user);
+            entry.map_or(self.is_current_on(outer.keeper), |entry| !entry.is_open())
+        };
         if self.stored_for(request).is_none() {
             Some((Outcome::Lost, Cause::CommandLost))
         } else if let Some(failed) = request

@@ -159,8 +159,8 @@ impl Survey {
                         index: track.slot.card.index,
                     });
                 }
-                Availability::Shared { free_mib, .. } => {
-                    self.held += 1;
+                Availability::Shared { free_mib, is_promised, .. } => {
+                    *(if is_promised { &mut promised } else { &mut self.held }) += 1;
                     self.most_shared_mib = self.most_shared_mib.max(Some(free_mib));
                 }
                 Availability::Busy { user, free_mib, .. } => {

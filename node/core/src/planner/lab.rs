@@ -102,9 +102,10 @@ pub enum Availability<'a> {
     Held {
         until: Option<Timestamp>,
     },
-    /// Held by sharers, who leave this much.
+    /// Held by sharers, who leave this much. With `is_promised`, none of them has been granted it yet.
     Shared {
         free_mib: u64,
+        is_promised: bool,
         until: Option<Timestamp>,
     },
     /// Offered, and not yet granted.

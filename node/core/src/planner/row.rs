@@ -254,13 +254,19 @@ impl<'a> Row<'a> {
                 Availability::Busy { free_mib, .. } => (free_mib.unwrap_or(0), Some(ends)),
                 _ => (track.slot.card.memory_total_mib.unwrap_or(0), Some(ends)),
             };
+            let is_promised =
+                matches!(track.state, Availability::Free | Availability::Shared { is_promised: true, .. });
             track.ends_at = ends_at;
             track.state = match portion.share_mib {
                 0 if waiting.is_preemptible() => {
                     Availability::Lent { cost: Displacement::Preemptible, except: None, until: ends_at }
                 }
                 0 => Availability::Promised { until: ends },
-                share => Availability::Shared { free_mib: free_mib.saturating_sub(share), until: ends_at },
+                share => Availability::Shared {
+                    free_mib: free_mib.saturating_sub(share),
+                    is_promised,
+                    until: ends_at,
+                },
             };
         }
         self.count_open();

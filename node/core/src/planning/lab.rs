@@ -295,15 +295,18 @@ impl Node {
         };
         let until =
             on_it.iter().try_fold(Timestamp::default(), |latest, tenant| Some(latest.max(ends(tenant)?)));
+        let is_promised = on_it.iter().all(|tenant| tenant.grant.is_none());
         if on_it.iter().all(|tenant| tenant.portion.share_mib > 0) {
             let sharers: Vec<_> =
                 on_it.iter().map(|tenant| (tenant.tenancy.user, tenant.portion.share_mib)).collect();
-            return Availability::Shared { free_mib: shareable_mib(card, sample, &sharers), until };
+            return Availability::Shared {
+                free_mib: shareable_mib(card, sample, &sharers),
+                is_promised,
+                until,
+            };
         }
         match until {
-            Some(until) if on_it.iter().all(|tenant| tenant.grant.is_none()) => {
-                Availability::Promised { until }
-            }
+            Some(until) if is_promised => Availability::Promised { until },
             until => Availability::Held { until },
         }
     }

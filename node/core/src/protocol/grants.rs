@@ -8,7 +8,7 @@ use gpushare_crdt::{
     },
 };
 
-use crate::{Effect, Exit, node::Node};
+use crate::{Effect, Exit, node::Node, view::Entry};
 
 /// A grant's end is rewritten once the wall clock has moved this far against the monotonic one.
 const CLOCK_SLIP: u64 = 5000;
@@ -175,9 +175,18 @@ impl Node {
     pub(crate) fn reconsider_grants(&mut self, key: RequestKey) {
         let own = self.view.grants_for(key).filter(|(host, grant)| *host == self.me && grant.is_live());
         for grant in own.map(|(_, grant)| grant.clone()).collect::<Vec<_>>() {
-            let Some(entry) = self.view.entry(key) else { continue };
+            let Some(entry) = self.view.entry(key) else {
+                // Its keeper gave up and forgot the request while this host was out of reach.
+                if grant.run.pending && self.has_seen_binding(&grant) {
+                    self.end_grant(grant, Ending::new(self.now.wall, Outcome::Refused));
+                }
+                continue;
+            };
+            // With no request to go by, any member could show a grant that makes it the one who decides.
+            let entry = if entry.request.is_some() { entry } else { Entry::of_grant(self.me, &grant) };
             if let Some(cancel) = self.view.cancel_of(&entry) {
-                self.cancel_grant(grant, cancel.by.user.clone(), cancel.release);
+                let (by, release) = (cancel.by.user.clone(), cancel.release);
+                self.cancel_grant(grant, by, release);
             } else if let Some(request) = entry.request.filter(|_| self.has_seen_binding(&grant)).cloned() {
                 self.follow_keeper(grant, &request);
             }

@@ -16,7 +16,8 @@ use crate::{calls::SENDER, node::Node};
 const TWIN_PAUSE: u64 = 60_000;
 
 pub(crate) const LEDGER_LOST: &str = "this host's database was missing or damaged and no peer had its ledger, \
-    so earlier reservations may be lost; ask their holders to reserve again";
+    so earlier reservations and rules may be lost; ask their holders to reserve again, and check `gpushare policy get`, \
+    `access` and `user`";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Reclaim {
@@ -84,7 +85,7 @@ impl Node {
         }
         records.push(Record::Lineage(lineage));
         self.view.replace(self.me, records);
-        self.ledger_is_lost = false;
+        (self.ledger_is_lost, self.reclaim.gave_up) = (false, false);
         if self.is_serving() {
             self.rotate();
             self.resume_own_work();
@@ -135,9 +136,11 @@ impl Node {
         let about = self.label(&shared);
         let (loser, keeper) = (earlier.claim.user.clone(), later.claim.user.clone());
         let text = format!(
-            "This host's disk was restored, and it gave {about} to {keeper} ({}) while {loser} ({}) held it. \
+            "{} had lost part of its ledger, and gave {about} to {keeper} ({}) while {loser} ({}) held it. \
              {keeper} keeps it. {loser}'s reservation has ended; check for work that still runs there.",
-            later.request.id, earlier.request.id
+            self.view.roster().name(self.me),
+            later.request.id,
+            earlier.request.id
         );
         let (id, from, to) = (digest(&(earlier.offer, later.offer)), SENDER.into(), vec![loser, keeper]);
         Some(Record::Letter(Letter {

@@ -34,6 +34,12 @@ impl<'a> Entry<'a> {
         Self { key, request: Some(request), grant: None, claim: &request.claim, ending }
     }
 
+    /// As one of its hosts alone has it.
+    pub fn of_grant(host: HostId, grant: &'a Grant) -> Self {
+        let (key, claim, ending) = (grant.request, &grant.claim, grant.ending.as_ref());
+        Self { key, request: None, grant: Some((host, grant)), claim, ending }
+    }
+
     pub fn ending(&self) -> Option<&'a Ending> {
         self.ending
     }
@@ -92,13 +98,7 @@ impl View {
                 self.grants_for(key).filter(|(_, grant)| !grant.run.pending && speaks_for_all(grant));
             let (host, grant) = started
                 .min_by_key(|(_, grant)| (Reverse(grant.run.attempt), grant.ending.as_ref().map(deciding)))?;
-            return Some(Entry {
-                key,
-                request: None,
-                grant: Some((host, grant)),
-                claim: &grant.claim,
-                ending: grant.ending.as_ref(),
-            });
+            return Some(Entry::of_grant(host, grant));
         };
         if !self.roster.speaks_for(key.keeper, &request.claim.user) {
             return None;

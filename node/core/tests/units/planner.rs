@@ -270,4 +270,8 @@ fn a_user_can_name_a_card_that_only_their_own_work_is_on() {
 fn room_that_is_only_promised_is_still_contested() {
     assert!(planned(&[&[Free]], &[(gpus(1), 1), (gpus(1), 1)])[1].is_contested);
     assert!(!planned(&[&[held(1)]], &[(gpus(1), 1)])[0].is_contested);
+    let share = portion(Portion { share_mib: 1024, ..Portion::default() });
+    assert!(planned(&[&[Free]], &[share, (gpus(1), 1)])[1].is_contested);
+    let shared = Availability::Shared { free_mib: 1024, is_promised: false, until: Some(at(1)) };
+    assert!(!planned(&[&[shared]], &[(gpus(1), 1)])[0].is_contested);
 }

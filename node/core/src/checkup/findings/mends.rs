@@ -15,6 +15,9 @@ impl HostFacts {
     pub(super) fn start(&self, last_step: Option<String>) -> String {
         let up = self.command("up");
         match last_step {
+            Some(step) if step.contains("new invite") => {
+                format!("{step}; then run {up}, with `--join INVITE` for a new invite")
+            }
             Some(step) => format!("{step}; then run {up}"),
             None if self.machine().is_none_or(|machine| machine.has(Role::Secret)) => {
                 format!("start it with {up}")
