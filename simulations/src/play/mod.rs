@@ -57,8 +57,18 @@ enum Chore {
     Act(Action),
     Mend(faults::Mend),
     EndCommand(String),
-    EndJob { pid: u32, status: i32 },
+    EndJob {
+        pid: u32,
+        status: i32,
+    },
     ReadEvents,
+    /// Once the grants of the same moment have been seen.
+    JudgeRefusal {
+        name: String,
+        asked_at: u64,
+        failure: Box<gpushare_api::Failure>,
+        gpus: Vec<usize>,
+    },
 }
 
 struct Stage<'a> {
@@ -178,6 +188,9 @@ impl Stage<'_> {
                     Chore::EndCommand(name) => self.end_command(&name),
                     Chore::EndJob { pid, status } => self.end_job(pid, status),
                     Chore::ReadEvents => self.read_events(),
+                    Chore::JudgeRefusal { name, asked_at, failure, gpus } => {
+                        self.judge.refused_in_calm(&name, asked_at, &failure, &gpus)?
+                    }
                 }
             } else {
                 return Ok(());

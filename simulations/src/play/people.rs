@@ -239,7 +239,7 @@ impl Stage<'_> {
         if let Purpose::Reserve(name) = &purpose
             && reply.as_deref().is_none_or(Result::is_err)
         {
-            self.on_not_reserved(name, asked_at, reply.as_deref())?;
+            self.on_not_reserved(name, asked_at, reply.as_deref());
         }
         let Some(reply) = reply else {
             if let Some(subject) = purpose.subject() {
@@ -327,16 +327,16 @@ impl Stage<'_> {
         Ok(())
     }
 
-    fn on_not_reserved(&mut self, name: &str, asked_at: u64, reply: Option<&Reply>) -> Verdict {
+    fn on_not_reserved(&mut self, name: &str, asked_at: u64, reply: Option<&Reply>) {
         self.exit_command(name);
         // A refusal of `--now` takes back a grant that was made and not heard of in time.
         self.judge.claims.entry(name.into()).and_modify(|claim| {
             claim.may_end |= claim.order.now;
             claim.may_leave_line |= claim.order.starts_in.is_some();
         });
-        match (reply, self.gpus_if_calm_since(asked_at)) {
-            (Some(Err(failure)), Some(gpus)) => self.judge.refused_in_calm(name, asked_at, failure, &gpus),
-            _ => Ok(()),
+        if let (Some(Err(failure)), Some(gpus)) = (reply, self.gpus_if_calm_since(asked_at)) {
+            let (name, failure) = (name.into(), Box::new(failure.clone()));
+            self.after(0.0, Chore::JudgeRefusal { name, asked_at, failure, gpus });
         }
     }
 
