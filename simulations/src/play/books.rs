@@ -54,7 +54,10 @@ impl Stage<'_> {
         };
         let hosts = (0..self.world.hosts.len()).filter(|&host| self.world.hosts[host].disk.has_served);
         let (disputed, others): (Vec<usize>, Vec<usize>) = hosts.partition(is_in_dispute);
-        others.into_iter().filter(|_| !disputed.is_empty()).map(|host| Host(host).to_string()).collect()
+        // A removed host that left no page cannot be named.
+        let named =
+            others.into_iter().filter(|&host| !disputed.is_empty() && !self.judge.mishaps[host].was_removed);
+        named.map(|host| Host(host).to_string()).collect()
     }
 
     fn blackouts(&self, host: usize) -> Vec<Blackout> {
