@@ -4,6 +4,7 @@ use gpushare_api::{
     Answer,
     books::{BooksAnswer, Report, ReportQuery, Scope},
 };
+use gpushare_core::Node;
 
 use super::{Stage, people::Purpose};
 use crate::{
@@ -54,9 +55,12 @@ impl Stage<'_> {
         };
         let hosts = (0..self.world.hosts.len()).filter(|&host| self.world.hosts[host].disk.has_served);
         let (disputed, others): (Vec<usize>, Vec<usize>) = hosts.partition(is_in_dispute);
-        // A removed host that left no page cannot be named.
-        let named =
-            others.into_iter().filter(|&host| !disputed.is_empty() && !self.judge.mishaps[host].was_removed);
+        // One that has been removed or forgotten cannot be named.
+        let is_known = |host: usize| {
+            let has_ledger = |node: &Node| node.position(self.world.hosts[host].id).seq > 0;
+            survivors.iter().all(|&other| self.world.hosts[other].node().is_some_and(has_ledger))
+        };
+        let named = others.into_iter().filter(|&host| !disputed.is_empty() && is_known(host));
         named.map(|host| Host(host).to_string()).collect()
     }
 
