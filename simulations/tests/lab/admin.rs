@@ -23,12 +23,7 @@ fn lab(seed: u64, hosts: usize, members: usize) -> World {
 
 /// `None` if the daemon went away first.
 fn try_to(world: &mut World, host: usize, actor: Actor, call: Call) -> Option<Reply> {
-    let (asked, until) = (world.call(host, actor, None, call), world.now + 15_000);
-    let replies = std::iter::from_fn(|| world.observe(until)).find_map(|seen| match seen {
-        Observation::Reply { id, reply } if id == asked => Some(reply),
-        _ => None,
-    });
-    replies.expect("every call is answered").map(|reply| *reply)
+    crate::reply_within(15_000, world, host, actor, call)
 }
 
 fn ask(world: &mut World, host: usize, actor: Actor, call: Call) -> Reply {

@@ -10,8 +10,9 @@ mod health;
 mod report;
 mod waits;
 
-use gpushare_api::{Answer, Ask, Call, Command, HostCards, OsText, Reserve, Submission};
+use gpushare_api::{Answer, Ask, Call, Command, HostCards, OsText, Reply, Reserve, Submission};
 use gpushare_core::Tuning;
+use gpushare_crdt::records::Actor;
 use gpushare_sim::world::{Observation, World, user};
 
 /// With one GPU in each host.
@@ -33,14 +34,20 @@ fn submission() -> Submission {
     Submission { command, keep_here: true, ..Submission::default() }
 }
 
+/// `None` if the daemon went away first.
 #[track_caller]
-fn answer_within(millis: u64, world: &mut World, host: usize, call: Call) -> Answer {
-    let (asked, until) = (world.call(host, user("ann"), None, call), world.now + millis);
+fn reply_within(millis: u64, world: &mut World, host: usize, actor: Actor, call: Call) -> Option<Reply> {
+    let (asked, until) = (world.call(host, actor, None, call), world.now + millis);
     let reply = std::iter::from_fn(|| world.observe(until)).find_map(|seen| match seen {
-        Observation::Reply { id, reply } if id == asked => reply,
+        Observation::Reply { id, reply } if id == asked => Some(reply),
         _ => None,
     });
-    reply.expect("it is answered in time").unwrap()
+    reply.expect("it is answered in time").map(|reply| *reply)
+}
+
+#[track_caller]
+fn answer_within(millis: u64, world: &mut World, host: usize, call: Call) -> Answer {
+    reply_within(millis, world, host, user("ann"), call).expect("its daemon runs").unwrap()
 }
 
 #[track_caller]

@@ -66,12 +66,7 @@ impl Lab {
     }
 
     fn ask(&mut self, host: usize, actor: Actor, call: Call) -> Reply {
-        let (asked, until) = (self.world.call(host, actor, None, call), self.world.now + MINUTE_MS);
-        let reply = std::iter::from_fn(|| self.world.observe(until)).find_map(|seen| match seen {
-            Observation::Reply { id, reply } if id == asked => reply,
-            _ => None,
-        });
-        *reply.expect("every call is answered")
+        crate::reply_within(MINUTE_MS, &mut self.world, host, actor, call).expect("its daemon runs")
     }
 
     fn report(&mut self, host: usize, until: Option<Timestamp>) -> Report {
